@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+project(placelab VERSION 0.1.0 LANGUAGES CXX)
+
+option(PLACELAB_CUDA "Build the CUDA driver, if a toolkit is found" ON)
+option(PLACELAB_HARNESS "Build the tests, scenarios and benchmarks" ON)
+option(PLACELAB_WERROR "Make warnings errors" OFF)
+
+include(cmake/settings.cmake)
+include(cmake/cuda.cmake)
+if(PLACELAB_HARNESS)
+  enable_testing()
+endif()
+include(cmake/tests.cmake)
+
+add_subdirectory(core)
+add_subdirectory(kernels)
+add_subdirectory(cli)
+if(PLACELAB_HARNESS)
+  add_subdirectory(scenarios)
+  add_subdirectory(bench)
+  add_subdirectory(reports)
+endif()

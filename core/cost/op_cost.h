@@ -1,0 +1,53 @@
+// Internal. How much work an op is, and how long that takes on a device.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "core/cost/profile.h"
+#include "core/graph/graph.h"
+
+namespace placelab {
+
+enum class Family : std::uint8_t {
+  free,            ///< No data is touched.
+  view,            ///< The output shares the first input's memory.
+  streaming,       ///< As fast as memory.
+  divide,          ///< Divisions and square roots.
+  transcendental,
+  matmul,
+};
+
+/// `batch` products of [m,k] and [k,n].
+struct Product {
+  double batch = 1;
+  double m = 0;
+  double k = 0;
+  double n = 0;
+
+  double flops() const { return 2 * batch * m * k * n; }
+};
+
+struct OpCost {
+  Family family = Family::free;
+  DType dtype = DType::float32;
+  double bytes = 0;     ///< Read and written.
+  double elements = 0;  ///< Of the largest operand.
+  Product product;
+  int launches = 1;
+  bool in_place = false;  ///< It writes over an input of the output's size, if that is free.
+};
+
+/// An unknown dimension counts as 1.
+double assumed_bytes(const TensorType& type);
+
+/// An op that is not in the table is taken to stream its operands.
+OpCost op_cost(const Node& node, std::span<const TensorType> inputs, std::span<const TensorType> outputs);
+OpCost product_cost(const Product& product, DType dtype);
+
+/// The executor's own overhead included.
+double cpu_time_us(const OpCost& cost, const CpuProfile& cpu);
+/// On the GPU's own clock, without the host's cost of the launch.
+double gpu_time_us(const OpCost& cost, const GpuProfile& gpu);
+
+}  // namespace placelab

@@ -1,0 +1,80 @@
+// Internal. What the simulator knows of a machine. docs/formats.md describes each field.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace placelab {
+
+/// A rate that depends on size, as (size, rate) points in rising order of size.
+struct Curve {
+  std::vector<std::array<double, 2>> points;
+
+  /// Linear between points on log-log axes, and flat beyond the ends.
+  double at(double size) const;
+};
+
+struct Provenance {
+  std::string name;
+  std::string source;                ///< Where the figures come from.
+  std::vector<std::string> assumed;  ///< The fields that were neither measured nor fitted.
+};
+
+struct CpuProfile : Provenance {
+  double capacity_gb = 0;
+  double threads = 0;
+  double step_us = 0;
+  double op_us = 0;
+  double fork_us = 0;
+  double divide32_ns = 0;
+  double divide64_ns = 0;
+  double transcendental_ns = 0;
+  double half_ns = 0;
+  double integer_gflops = 0;
+  Curve gb_per_s;        ///< By the bytes that an op touches.
+  Curve float32_gflops;  ///< By a product's FLOPs.
+  Curve float64_gflops;
+};
+
+struct GpuProfile : Provenance {
+  double capacity_gb = 0;
+  double sms = 0;
+  double gb_per_s = 0;
+  double float16_gflops = 0;
+  double float32_gflops = 0;
+  double float64_gflops = 0;
+  double half_tile_efficiency = 0;
+  double quarter_tile_efficiency = 0;
+  double tile_setup_k = 0;
+  double unhidden_share = 0;
+  double burst_us = 0;
+  double throttle = 0;
+  double launch_us = 0;
+  double kernel_us = 0;
+};
+
+struct LinkProfile : Provenance {
+  double latency_us = 0;
+  double upload_gb_per_s = 0;
+  double download_gb_per_s = 0;
+  double staging_gb_per_s = 0;
+  double peer_gb_per_s = 0;
+};
+
+struct Profile {
+  std::string name;
+  CpuProfile cpu;
+  std::optional<GpuProfile> gpu;  ///< Each of the machine's GPUs is like this.
+  LinkProfile link;               ///< Used only with a GPU.
+};
+
+std::vector<std::string> builtin_profiles();
+/// A built-in profile, or else a file. Throws NotFound, or InvalidArgument naming the field.
+Profile load_profile(const std::string& name_or_path);
+Profile parse_profile(std::string_view json);
+std::string to_json(const Profile& profile);
+
+}  // namespace placelab

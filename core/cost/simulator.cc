@@ -1,0 +1,201 @@
+#include "core/cost/simulator.h"
+
+#include <climits>
+#include <utility>
+
+namespace placelab {
+namespace {
+
+constexpr double kNotThere = -1;
+
+// Counts the bytes in each memory. Several tensors may hold one buffer.
+class Ledger {
+ public:
+  Ledger(size_t tensors, std::vector<double>& peaks)
+      : held_(tensors, -1), in_use_(peaks), peaks_(peaks) {}
+
+  bool has(int tensor) const { return held_[tensor] >= 0; }
+  bool alone_in(int tensor, double bytes) const {
+    return buffers_[held_[tensor]].holders == 1 && buffers_[held_[tensor]].bytes == bytes;
+  }
+  void allocate(int tensor, int memory, double bytes) {
+    held_[tensor] = static_cast<int>(buffers_.size());
+    buffers_.push_back({memory, bytes, 1});
+    peaks_[memory] = std::max(peaks_[memory], in_use_[memory] += bytes);
+  }
+  void share(int tensor, int with) { ++buffers_[held_[tensor] = held_[with]].holders; }
+  void release(int tensor) {
+    if (!has(tensor)) return;
+    Buffer& buffer = buffers_[std::exchange(held_[tensor], -1)];
+    if (--buffer.holders == 0) in_use_[buffer.memory] -= buffer.bytes;
+  }
+
+ private:
+  struct Buffer {
+    int memory;
+    double bytes;
+    int holders;
+  };
+
+  std::vector<int> held_;
+  std::vector<Buffer> buffers_;
+  std::vector<double> in_use_;
+  std::vector<double>& peaks_;
+};
+
+}  // namespace
+
+Simulator::Simulator(const TaskGraph& graph)
+    : graph_(graph), width_(graph.machine.size()), made_in_(graph.values.size()), starts_(graph.tasks.size()) {
+  double everything = 0;
+  for (size_t i = 0; i < graph.values.size(); ++i) {
+    made_in_[i] = graph.values[i].memory;
+    everything += graph.values[i].footprint;
+  }
+  has_lifetimes_ = everything > 0;
+  for (const TaskGraph::Task& task : graph.tasks) everything += task.resident_bytes;
+  always_fits_ = std::all_of(graph.machine.processors.begin(), graph.machine.processors.end(),
+                             [&](const auto& processor) { return everything <= processor.capacity_bytes; });
+}
+
+double Simulator::copy(int value, int to) {
+  const int from = made_in_[value];
+  const Link& link = graph_.machine.link(from, to);
+  double start = arrival_[value * width_ + from];
+  if (graph_.machine.host_dispatches) start = std::max(start, queues_[0]);
+  if (link.holds_source) start = std::max(start, queues_[from]);
+  if (link.channel >= 0) start = std::max(start, channels_[link.channel]);
+  const double end = start + link.time_us(graph_.values[value].bytes);
+  if (link.holds_host) queues_[0] = end;
+  if (link.holds_source) queues_[from] = end;
+  if (link.channel >= 0) channels_[link.channel] = end;
+  if (log_ != nullptr) log_->push_back({value, from, to, end - start});
+  return arrival_[value * width_ + to] = end;
+}
+
+double Simulator::time_us(const Schedule& schedule, double give_up_us) {
+  const Machine& machine = graph_.machine;
+  queues_.assign(width_, 0);
+  channels_.assign(width_, 0);
+  arrival_.assign(graph_.values.size() * width_, kNotThere);
+  for (size_t i = 0; i < graph_.values.size() && graph_.values[i].producer < 0; ++i) {
+    arrival_[i * width_ + made_in_[i]] = 0;
+  }
+  double length = 0;
+  for (const int id : schedule.order) {
+    const TaskGraph::Task& task = graph_.tasks[id];
+    const int processor = schedule.processors[task.group];
+    const TaskGraph::Time& time = task.times[processor];
+    double start = 0;
+    for (const TaskGraph::Input& input : task.inputs) {
+      const int memory = memory_of(input.on_host, processor);
+      const double arrival = arrival_[input.value * width_ + memory];
+      start = std::max(start, arrival != kNotThere ? arrival : copy(input.value, memory));
+    }
+    if (machine.host_dispatches) start = std::max(start, queues_[0] += time.dispatch_us);
+    if (time.run_us > 0) {
+      double& queue = queues_[machine.processors[processor].home];
+      start = std::max(start, queue);
+      queue = start + time.run_us;
+    }
+    starts_[id] = start;
+    const double end = start + time.run_us;
+    for (const int output : task.outputs) {
+      made_in_[output] = memory_of(graph_.values[output].on_host, processor);
+      arrival_[output * width_ + made_in_[output]] = end;
+    }
+    length = std::max(length, end);
+    if (length > give_up_us) return kInfinity;
+  }
+  return machine.step_us + length + (length > queues_[0] ? machine.wait_us : 0);
+}
+
+std::vector<Simulator::Transfer> Simulator::transfers(const Schedule& schedule) {
+  std::vector<Transfer> all;
+  log_ = &all;
+  time_us(schedule);
+  log_ = nullptr;
+  return all;
+}
+
+// Moments are numbered 2i for the copies before the i-th task, and 2i + 1 for the task.
+void Simulator::find_last_uses(const Schedule& schedule) {
+  last_use_.assign(graph_.values.size() * width_, -1);
+  int moment = 1;
+  for (const int id : schedule.order) {
+    const TaskGraph::Task& task = graph_.tasks[id];
+    const int processor = schedule.processors[task.group];
+    for (const TaskGraph::Input& input : task.inputs) {
+      int& here = last_use_[input.value * width_ + memory_of(input.on_host, processor)];
+      int& source = last_use_[input.value * width_ + made_in_[input.value]];
+      if (here < 0) source = std::max(source, moment - 1);
+      here = moment;
+    }
+    for (const int output : task.outputs) {
+      made_in_[output] = memory_of(graph_.values[output].on_host, processor);
+      last_use_[output * width_ + made_in_[output]] = moment;
+    }
+    moment += 2;
+  }
+  for (const int value : graph_.kept) last_use_[value * width_ + made_in_[value]] = INT_MAX;
+}
+
+const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
+  peaks_.assign(width_, 0);
+  for (const TaskGraph::Task& task : graph_.tasks) {
+    peaks_[memory_of(0, schedule.processors[task.group])] += task.resident_bytes;
+  }
+  if (!has_lifetimes_) return peaks_;
+
+  find_last_uses(schedule);
+  Ledger ledger(last_use_.size(), peaks_);
+  const auto made = [&](int value) { return value * width_ + made_in_[value]; };
+  const auto release_by = [&](int tensor, int moment) {
+    if (last_use_[tensor] <= moment) ledger.release(tensor);
+  };
+  for (int i = 0; i < std::ssize(graph_.values) && graph_.values[i].producer < 0; ++i) {
+    ledger.allocate(made(i), made_in_[i], graph_.values[i].footprint);
+  }
+  int moment = 1;
+  for (const int id : schedule.order) {
+    const TaskGraph::Task& task = graph_.tasks[id];
+    const int processor = schedule.processors[task.group];
+    const auto wanted = [&](const TaskGraph::Input& input) {
+      return input.value * width_ + memory_of(input.on_host, processor);
+    };
+    for (const TaskGraph::Input& input : task.inputs) {
+      if (ledger.has(wanted(input))) continue;
+      ledger.allocate(wanted(input), wanted(input) % width_, graph_.values[input.value].footprint);
+    }
+    for (const TaskGraph::Input& input : task.inputs) release_by(made(input.value), moment - 1);
+    for (const int output : task.outputs) {
+      const TaskGraph::Value& value = graph_.values[output];
+      const auto reused = std::find_if(task.inputs.begin(), task.inputs.end(), [&](const auto& input) {
+        if (task.reuse == TaskGraph::Reuse::none || wanted(input) % width_ != made_in_[output]) return false;
+        return task.reuse == TaskGraph::Reuse::first_input ||
+               (last_use_[wanted(input)] == moment && ledger.alone_in(wanted(input), value.footprint));
+      });
+      if (reused != task.inputs.end()) {
+        ledger.share(made(output), wanted(*reused));
+      } else {
+        ledger.allocate(made(output), made_in_[output], value.resident ? 0 : value.footprint);
+      }
+    }
+    for (const TaskGraph::Input& input : task.inputs) release_by(wanted(input), moment);
+    for (const int output : task.outputs) release_by(made(output), moment);
+    moment += 2;
+  }
+  return peaks_;
+}
+
+double Simulator::excess_bytes(const Schedule& schedule) {
+  if (always_fits_) return 0;
+  peak_bytes(schedule);
+  double excess = 0;
+  for (int i = 0; i < width_; ++i) {
+    excess += std::max(0.0, peaks_[i] - graph_.machine.processors[i].capacity_bytes);
+  }
+  return excess;
+}
+
+}  // namespace placelab

@@ -1,0 +1,58 @@
+// Internal.
+#pragma once
+
+#include <vector>
+
+#include "core/cost/task_graph.h"
+
+namespace placelab {
+
+/// Prices schedules of one task graph, which must outlive it. Not thread-safe: it reuses its
+/// buffers, since a search calls it many times.
+class Simulator {
+ public:
+  struct Transfer {
+    int value;
+    int from;
+    int to;
+    double time_us;
+  };
+
+  explicit Simulator(const TaskGraph& graph);
+
+  /// The length of the step. It may stop early, with infinity, once it has passed `give_up_us`.
+  double time_us(const Schedule& schedule, double give_up_us = kInfinity);
+  /// Of the last time_us(), by task.
+  const std::vector<double>& starts_us() const { return starts_; }
+  std::vector<Transfer> transfers(const Schedule& schedule);
+
+  /// By memory. As in the executor, a tensor takes memory from when its task is issued until its
+  /// last reader is.
+  const std::vector<double>& peak_bytes(const Schedule& schedule);
+  /// The sum of what each memory lacks.
+  double excess_bytes(const Schedule& schedule);
+
+ private:
+  int memory_of(ProcessorSet on_host, int processor) const {
+    return contains(on_host, processor) ? 0 : graph_.machine.processors[processor].home;
+  }
+  double copy(int value, int to);
+  void find_last_uses(const Schedule& schedule);
+
+  const TaskGraph& graph_;
+  int width_;
+  bool has_lifetimes_ = false;
+  bool always_fits_ = false;
+  std::vector<Transfer>* log_ = nullptr;
+
+  std::vector<int> made_in_;     // By value.
+  std::vector<double> arrival_;  // By value, then by memory.
+  std::vector<double> queues_;
+  std::vector<double> channels_;
+  std::vector<double> starts_;
+
+  std::vector<int> last_use_;  // By value, then by memory.
+  std::vector<double> peaks_;
+};
+
+}  // namespace placelab

@@ -1,0 +1,36 @@
+// Internal. Turns a plan into a task graph.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/cost/profile.h"
+#include "core/cost/task_graph.h"
+#include "core/placement/plan.h"
+
+namespace placelab {
+
+/// What a plan leaves open.
+struct Assumptions {
+  /// In the order of the feeds. If empty, the graph's own shapes are used.
+  std::vector<Shape> feed_shapes;
+  int loop_trips = 10;
+  /// Which branch runs. By default all are priced, one after the other.
+  std::optional<size_t> branch;
+};
+
+/// Processors are numbered as the target's devices. Every group may go anywhere, for now.
+struct StepTasks {
+  TaskGraph graph;
+  Schedule placed;                 ///< As the plan has it.
+  std::vector<NodeId> task_nodes;  ///< The flat node behind each task; kNoNode for the fetches.
+  std::vector<int> node_groups;    ///< By flat node; -1 if no task shares its device.
+  int unknown_shapes = 0;          ///< The outputs whose size was assumed.
+};
+
+/// Loops are unrolled. Copies are left for the simulator to find, for whichever schedule it gets.
+/// Throws if the target has GPUs and the profile has none, or more than kMaxProcessors devices.
+StepTasks step_tasks(const Placement& placement, const Plan& plan, const Profile& profile,
+                     const Assumptions& assumptions);
+
+}  // namespace placelab

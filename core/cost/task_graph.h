@@ -1,0 +1,99 @@
+// Internal. A step as the simulator and the optimizer see it: tasks, values, processors and links,
+// with nothing of TensorFlow in it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+namespace placelab {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// A bit for each processor.
+using ProcessorSet = std::uint64_t;
+inline constexpr int kMaxProcessors = 64;
+inline bool contains(ProcessorSet set, int processor) { return (set >> processor & 1) != 0; }
+
+struct Link {
+  double latency_us = 0;
+  double bytes_per_us = kInfinity;
+  /// A copy in two pipelined stages also pays for its first chunk in the faster one.
+  double chunk_bytes = 0;
+  double chunk_bytes_per_us = kInfinity;
+  int channel = -1;           ///< Copies on one channel take turns. -1 for no sharing.
+  bool holds_host = false;    ///< The host thread does nothing else meanwhile.
+  bool holds_source = false;  ///< It takes its turn in the source's queue.
+
+  double time_us(double bytes) const {
+    return latency_us + bytes / bytes_per_us + std::min(bytes, chunk_bytes) / chunk_bytes_per_us;
+  }
+};
+
+/// Processor 0 is the host. A memory and a queue go by the number of the processor that owns them.
+struct Machine {
+  struct Processor {
+    int home = 0;  ///< Whose memory and queue it uses: its own, or for another CPU the host's.
+    double capacity_bytes = kInfinity;
+  };
+
+  std::vector<Processor> processors;
+  std::vector<Link> links;  ///< By source, then by target.
+  /// Whether the host thread queues all other processors' work, as the executor's does.
+  bool host_dispatches = false;
+  double step_us = 0;  ///< Paid once for each step.
+  double wait_us = 0;  ///< Paid if the host must wait for a queue at the end.
+
+  int size() const { return static_cast<int>(processors.size()); }
+  const Link& link(int from, int to) const { return links[from * size() + to]; }
+};
+
+struct TaskGraph {
+  struct Value {
+    int producer = -1;         ///< -1 for one that is there at the start, in `memory`.
+    double bytes = 0;          ///< To copy it.
+    double footprint = 0;      ///< Of a copy of it, in memory.
+    bool resident = false;     ///< Where it is made, it is counted in some task's `resident_bytes`.
+    ProcessorSet on_host = 0;  ///< The processors that would make it in host memory.
+    int memory = 0;
+  };
+
+  struct Input {
+    int value = 0;
+    ProcessorSet on_host = 0;  ///< The processors that would want it in host memory.
+  };
+
+  struct Time {
+    double run_us = 0;       ///< In the processor's queue.
+    double dispatch_us = 0;  ///< On the host, if that dispatches.
+  };
+
+  /// What a task's first output may do instead of taking new memory.
+  enum class Reuse : std::uint8_t { none, dead_input, first_input };
+
+  struct Task {
+    int group = 0;
+    std::vector<Input> inputs;
+    std::vector<int> outputs;
+    std::vector<Time> times;  ///< By processor.
+    double resident_bytes = 0;
+    Reuse reuse = Reuse::none;
+  };
+
+  Machine machine;
+  std::vector<Task> tasks;  ///< Producers first.
+  std::vector<Value> values;  ///< Those that are there at the start come first.
+  std::vector<int> kept;             ///< The values that outlive the step where they were made.
+  std::vector<ProcessorSet> groups;  ///< Where each may go. Its tasks go there together.
+  bool fixed_order = false;          ///< Whether tasks must be issued as listed.
+
+  int size() const { return static_cast<int>(tasks.size()); }
+};
+
+struct Schedule {
+  std::vector<int> processors;  ///< By group.
+  std::vector<int> order;       ///< Every task, producers first. Each queue keeps this order.
+};
+
+}  // namespace placelab

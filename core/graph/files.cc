@@ -1,0 +1,78 @@
+#include "core/graph/files.h"
+
+#include <iconv.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <filesystem>
+#include <system_error>
+
+#include "core/graph/error.h"
+#include "core/graph/memory.h"
+
+namespace placelab {
+namespace {
+
+struct Closer {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+std::string from_utf16(std::string wide) {
+  std::string text(2 * wide.size(), '\0');
+  char* in = wide.data();
+  char* out = text.data();
+  size_t in_left = wide.size();
+  size_t out_left = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) reject("it is UTF-16. Save it as UTF-8");
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  if (in_left != 0) reject("it starts as UTF-16, and goes on as something else");
+  text.resize(text.size() - out_left);
+  return text;
+}
+
+}  // namespace
+
+std::string read_text_file(const std::string& path, std::int64_t limit_bytes) {
+  const std::unique_ptr<std::FILE, Closer> file(std::fopen(path.c_str(), "rb"));
+  if (!file) {
+    const ErrorCode code = errno == ENOENT ? ErrorCode::not_found : ErrorCode::invalid_argument;
+    throw Error(code, "{}", last_error());
+  }
+  std::string text;
+  std::array<char, 1 << 14> chunk{};
+  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+    text.append(chunk.data(), count);
+    if (std::ssize(text) > limit_bytes) {
+      reject("it is past the limit of {}", bytes_text(static_cast<double>(limit_bytes)));
+    }
+  }
+  if (std::ferror(file.get()) != 0) reject("{}", last_error());
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return from_utf16(text);
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  return text;
+}
+
+void write_file(const std::string& path, std::string_view contents) {
+  // A rename would replace a link or a device, such as /dev/stdout, instead of writing to it.
+  std::error_code missing;
+  const std::filesystem::path resolved = std::filesystem::canonical(path, missing);
+  const bool special = std::filesystem::is_other(std::filesystem::status(path, missing));
+  const std::string target = resolved.empty() ? path : resolved.string();
+  const std::string partial = special ? path : fmt::format("{}.{}.partial", target, getpid());
+  const std::unique_ptr<std::FILE, Closer> file(std::fopen(partial.c_str(), "wb"));
+  if (file && std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
+      std::fflush(file.get()) == 0 &&
+      (special || (fsync(fileno(file.get())) == 0 && std::rename(partial.c_str(), target.c_str()) == 0))) {
+    return;
+  }
+  const std::string reason = last_error();
+  if (!special) std::remove(partial.c_str());
+  reject("cannot write '{}': {}", path, reason);
+}
+
+}  // namespace placelab

@@ -1,0 +1,17 @@
+// Internal. Each function throws an Error that gives the system's reason.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace placelab {
+
+/// As UTF-8, without a byte-order mark. UTF-16 is read too, since PowerShell's ">" writes it.
+/// The error does not repeat the path.
+std::string read_text_file(const std::string& path, std::int64_t limit_bytes);
+
+/// Writes beside `path` and then renames, so that a failure leaves the old file as it was.
+void write_file(const std::string& path, std::string_view contents);
+
+}  // namespace placelab

@@ -1,0 +1,77 @@
+#include "core/graph/tensor.h"
+
+#include "core/graph/error.h"
+
+namespace placelab {
+
+Tensor Tensor::allocate(DType dtype, const Shape& shape, Memory& memory) {
+  Tensor tensor;
+  tensor.type_ = {dtype, shape};
+  tensor.size_ = shape.elements();
+  const std::optional<std::int64_t> bytes = tensor.type_.bytes();
+  if (!bytes) {
+    if (size_of(dtype) == 0) reject_dtype(dtype);
+    reject("a tensor needs a fully known shape, not {}", shape);
+  }
+  tensor.buffer_ = memory.allocate(*bytes);
+  return tensor;
+}
+
+Tensor Tensor::filled(DType dtype, const Shape& shape, double value) {
+  return visit_dtype(dtype, [&]<class T>(T) {
+    Tensor tensor = allocate(dtype, shape);
+    std::fill_n(tensor.data<T>(), tensor.size(), convert<T>(value));
+    return tensor;
+  });
+}
+
+Tensor Tensor::reshaped(const Shape& shape) const {
+  if (!has_value() || shape.elements() != size_) reject("cannot reshape {} to {}", type_, shape);
+  Tensor tensor = *this;
+  tensor.type_.shape = shape;
+  return tensor;
+}
+
+Tensor Tensor::copied_to(Memory& target) const {
+  Tensor copy = allocate(dtype(), shape(), target);
+  if (size_ == 0) return copy;
+  if (on_host()) {
+    target.upload(data(), copy.buffer(), bytes());
+  } else if (copy.on_host()) {
+    memory().download(buffer(), copy.data(), bytes());
+  } else if (!memory().send(buffer(), copy.buffer(), bytes())) {
+    target.upload(to_host().data(), copy.buffer(), bytes());
+  }
+  return copy;
+}
+
+std::vector<double> Tensor::to_doubles() const {
+  const Tensor host = to_host();
+  return visit_dtype(dtype(), [&]<class T>(T) {
+    std::vector<double> doubles;
+    doubles.reserve(size_);
+    for (const T value : host.values<T>()) doubles.push_back(convert<double>(value));
+    return doubles;
+  });
+}
+
+std::vector<std::int64_t> Tensor::to_indices() const {
+  const auto widen = [](auto span) { return std::vector<std::int64_t>(span.begin(), span.end()); };
+  if (dtype() == DType::int32) return widen(values<std::int32_t>());
+  if (dtype() == DType::int64) return widen(values<std::int64_t>());
+  reject("expected int32 or int64 indices, found {}", type_);
+}
+
+void Tensor::check_count(size_t count) const {
+  if (std::cmp_not_equal(count, size_)) {
+    reject("shape {} holds {} values, but {} were given", shape(), size_, count);
+  }
+}
+
+void Tensor::check_host_values(DType wanted) const {
+  if (!has_value()) reject("this tensor has no value: it came from an op without outputs");
+  if (wanted != dtype()) reject("asked for {} values of a {} tensor", wanted, dtype());
+  if (!on_host()) reject("this tensor is on {}. Call to_host() first.", memory().name());
+}
+
+}  // namespace placelab

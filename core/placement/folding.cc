@@ -1,0 +1,50 @@
+#include "core/placement/folding.h"
+
+namespace placelab {
+namespace {
+
+// TensorFlow declines a result of this size or more, unless the inputs are at least as large.
+constexpr std::int64_t kLargeResultBytes = 100 << 10;
+
+bool would_fold(const Placement& placement, const FlatNode& node, const std::vector<bool>& constant) {
+  if (node.stateful || node.inputs.empty() || node.outputs.size() != 1) return false;
+  if (node.generated && !node.is_identity()) return false;
+  std::int64_t input_bytes = 0;
+  for (const Endpoint input : node.inputs) {
+    const TensorType& type = placement.graph.type(input);
+    const bool static_shape = node.op == "Shape" && type.bytes();
+    if (!constant[input.node] && !static_shape) return false;
+    input_bytes += std::min(type.bytes().value_or(0), INT64_MAX - input_bytes);
+  }
+  const std::int64_t bytes = node.outputs[0].bytes().value_or(0);
+  return (bytes < kLargeResultBytes || bytes <= input_bytes) &&
+         placement.target.catalog().find(node, placement.target.devices()[0].type) != nullptr;
+}
+
+}  // namespace
+
+std::vector<NodeId> folded_nodes(const Placement& placement) {
+  const std::vector<FlatNode>& nodes = placement.graph.nodes;
+  std::vector<std::vector<NodeId>> consumers(nodes.size());
+  std::vector<bool> constant(nodes.size());
+  std::vector<NodeId> pending;
+  for (NodeId id = 0; id < placement.graph.size(); ++id) {
+    for (const Endpoint input : nodes[id].inputs) consumers[input.node].push_back(id);
+    pending.push_back(id);
+  }
+  // Inlining puts some producers after their consumers, so one pass would not do.
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (constant[id]) continue;
+    constant[id] = nodes[id].op == "Const" || would_fold(placement, nodes[id], constant);
+    if (constant[id]) pending.insert(pending.end(), consumers[id].begin(), consumers[id].end());
+  }
+  std::vector<NodeId> folded;
+  for (NodeId id = 0; id < placement.graph.size(); ++id) {
+    if (constant[id] && nodes[id].op != "Const" && !nodes[id].generated) folded.push_back(id);
+  }
+  return folded;
+}
+
+}  // namespace placelab

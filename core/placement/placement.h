@@ -1,0 +1,63 @@
+// Internal.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/graph/flat_graph.h"
+#include "core/placement/reason.h"
+#include "core/placement/results.h"
+#include "core/placement/target.h"
+
+namespace placelab {
+
+struct Assignment {
+  DeviceId device = kNoDevice;
+  const KernelDef* kernel = nullptr;  ///< In the target's catalog.
+  NodeId group = kNoNode;             ///< The same for nodes that must share a device.
+  Reason reason;
+};
+
+/// Something that stops a graph from being placed.
+struct Problem {
+  NodeId node;
+  std::string code;
+  std::string message;
+  std::string fix;
+};
+
+/// Where each node of a flattened graph goes, and why. If there are problems, the nodes that they
+/// affect have no device.
+struct Placement {
+  Target target;
+  FlatGraph graph;  ///< Site 0 is the top level.
+  std::vector<Assignment> nodes;
+  std::vector<NodeId> order;  ///< As assigned, which is the order of TensorFlow's log.
+  std::vector<Problem> problems;
+
+  /// The memory that a port would use with the node on `device`.
+  DeviceId input_memory(NodeId node, int port, DeviceId device) const;
+  DeviceId output_memory(Endpoint tensor, DeviceId device) const;
+  /// Whether the node would report `device`, and yet work in host memory.
+  bool works_on_host(NodeId node, DeviceId device) const;
+
+  /// kNoNode if there is none. Linear.
+  NodeId find(std::string_view name) const;
+  NodePlacement describe(NodeId node) const;
+  /// TensorFlow's `log_device_placement` lines.
+  std::string log() const;
+  /// Throws InvalidArgument with every problem, if there are any.
+  void require_placed() const;
+};
+
+struct PlaceOptions {
+  bool soft = false;  ///< For the top level. Function bodies are always soft.
+  std::map<NodeId, DeviceId> kept;  ///< Top-level nodes that stay where they were put before.
+};
+
+/// TensorFlow's placement: the top level as a session, then each call's body as a function.
+/// Pure. Throws only if the graph is past a limit; what cannot be placed is listed in `problems`.
+Placement place(const Graph& graph, Target target, const PlaceOptions& options = {});
+
+}  // namespace placelab

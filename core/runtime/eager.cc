@@ -1,0 +1,217 @@
+#include "core/runtime/eager.h"
+
+#include <cstdio>
+#include <map>
+
+#include "core/graph/op_table.h"
+#include "core/placement/eager_choice.h"
+#include "core/runtime/kernel.h"
+#include "core/runtime/recorder.h"
+
+namespace placelab {
+namespace {
+
+// One op that has run. Its reason is put into words only if someone asks.
+struct Origin {
+  Devices devices;
+  Node node;
+  EagerChoice choice;
+  bool works_on_host = false;
+  Resources resources;  // What the op made, such as a variable.
+  std::shared_ptr<const Origin> variable;  // The one that the op used.
+
+  NodePlacement describe() const {
+    const Target& target = devices.target();
+    
+    return {node.name, node.op.str(), node.device.str(), target.full_name(choice.device).str(),
+            std::string(to_string(choice.reason)),
+            reason_text(choice.reason, node, variable ? &variable->node : nullptr, target, choice.device), works_on_host};
+  }
+};
+
+}  // namespace
+
+struct EagerTensor::State {
+  std::shared_ptr<const Origin> origin;
+  int port = 0;
+  Tensor value;
+  std::map<DeviceId, Tensor> mirrors;  // Copies are kept, as in TensorFlow.
+
+  std::string name() const { return fmt::format("{}:{}", origin->node.name, port); }
+  DeviceId memory() const { return origin->devices.memory_id(value.memory()); }
+  DeviceId backing_device() const { return origin->works_on_host ? 0 : origin->choice.device; }
+};
+
+EagerTensor::State& EagerTensor::state() const {
+  if (!state_) reject("this EagerTensor is empty: no op made it");
+  return *state_;
+}
+
+TensorType EagerTensor::type() const { return state().value.type(); }
+NodePlacement EagerTensor::placement() const { return state().origin->describe(); }
+Tensor EagerTensor::tensor() const { return state().value; }
+
+std::string EagerTensor::backing_device() const {
+  return state().origin->devices.target().full_name(state().backing_device()).str();
+}
+
+struct Eager::Context {
+  Devices devices;
+  EagerOptions options;
+  DeviceName scope;
+  Resources random_streams;
+  std::map<std::string, int, std::less<>> uses;
+  Recorder* recorder = nullptr;
+
+  void log(const std::string& line) const {
+    if (options.log) return options.log(line);
+    fmt::print(stderr, "{}\n", line);
+  }
+
+  std::string unique_name(std::string_view wanted) {
+    const int earlier = uses[std::string(wanted)]++;
+    return earlier == 0 ? std::string(wanted) : fmt::format("{}_{}", wanted, earlier);
+  }
+};
+
+Eager::Eager(Devices devices, EagerOptions options)
+    : context_(new Context{std::move(devices), std::move(options)}) {}
+
+Eager::~Eager() = default;
+
+Scope Eager::device(std::optional<std::string_view> name) {
+  DeviceName& scope = context_->scope;
+  const DeviceName base = scope.empty() ? context_->devices[0].name() : scope;
+  const DeviceName inner = name ? base.overlaid(DeviceName::parse_scope(*name)) : DeviceName();
+  return Scope([&scope, outer = std::exchange(scope, inner)] { scope = outer; });
+}
+
+EagerTensor Eager::constant(const Tensor& value, Name name) {
+  if (!value.has_value()) reject("a constant needs a tensor with a value");
+  return one("Const", {}, {{"dtype", value.dtype()}, {"value", value}}, name);
+}
+
+EagerVariable Eager::variable(const EagerTensor& initial, Name name) {
+  EagerVariable variable = new_variable(initial.type(), name);
+  assign(variable, initial);
+  return variable;
+}
+
+Tensor Eager::fetch(const EagerTensor& tensor) {
+  if (tensor.type().dtype == DType::resource) reject("cannot fetch a variable's handle. Use read().");
+  return in_memory(own(tensor), kHostMemory, "");
+}
+
+Trace Eager::trace(const std::function<void()>& body) {
+  Recorder recorder;
+  const Scope stop([&, outer = std::exchange(context_->recorder, &recorder)] { context_->recorder = outer; });
+  body();
+  return recorder.finish();
+}
+
+EagerTensor::State& Eager::own(const EagerTensor& tensor) const {
+  EagerTensor::State& state = tensor.state();
+  if (&state.origin->devices.target() != &context_->devices.target()) {
+    reject("'{}' was made on other devices. Pass its tensor() to constant().", state.name());
+  }
+  return state;
+}
+
+Tensor Eager::in_memory(EagerTensor::State& tensor, int memory, const std::string& consumer) {
+  if (tensor.memory() == memory) return tensor.value;
+  Tensor& mirror = tensor.mirrors[memory];
+  if (mirror.has_value()) return mirror;
+  const auto copy = [&] { mirror = tensor.value.to(context_->devices.memory(memory)); };
+  if (context_->recorder == nullptr) {
+    copy();
+  } else {
+    const Target& target = context_->devices.target();
+    context_->recorder->transfer({tensor.name(), target.full_name(tensor.backing_device()).str(),
+                                  target.full_name(memory).str(), tensor.value.bytes()},
+                                 consumer, copy);
+  }
+  return mirror;
+}
+
+void Eager::check_copy(const EagerTensor::State& tensor, int device, const std::string& op,
+                       int port) const {
+  const CopyPolicy policy = context_->options.copy_policy;
+  if (policy == CopyPolicy::silent || tensor.backing_device() == device) return;
+  if (op == "Identity" || tensor.value.dtype() == DType::resource) return;
+  if (policy == CopyPolicy::silent_for_int32 && tensor.value.dtype() == DType::int32) return;
+  const Target& target = context_->devices.target();
+  const std::string mismatch =
+      fmt::format("input #{} of {} was expected to be on {}, but '{}' is on {}", port, op,
+                  target.brief(device), tensor.name(), target.brief(tensor.backing_device()));
+  if (policy == CopyPolicy::warn) return context_->log(mismatch + ". It is copied.");
+  reject("tensors on conflicting devices: {}. Copy it with identity(), or change the copy policy.",
+         mismatch);
+}
+
+Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs, Name name,
+                          const std::vector<TensorType>& declared) {
+  Context& context = *context_;
+  const Target& target = context.devices.target();
+  const Catalog& catalog = target.catalog();
+  Operands operands;
+  std::vector<EagerInput> sources;
+  for (const EagerTensor& input : inputs) {
+    const EagerTensor::State& state = own(input);
+    if (!state.value.has_value()) reject("'{}' has no output to give to {}", state.origin->node.name, op);
+    operands.add(state.value.type());
+    sources.push_back({state.value.type(), state.origin->choice.device});
+  }
+  Node made = make_node(context.unique_name(name.empty() ? op : name), op, operands, std::move(attrs));
+  made.device = Symbol(to_string(context.scope));
+  if (!declared.empty()) made.outputs = declared;
+  const EagerChoice choice = choose_eager_device(made, sources, target, context.options.soft_placement,
+                                                 context.options.pin_small_ops);
+  const std::shared_ptr<Origin> origin(new Origin{context.devices, std::move(made), choice});
+  Node& node = origin->node;
+  const KernelDef* def = catalog.find(node, target.devices()[choice.device].type);
+  const bool on_cpu = target.is_cpu(choice.device);
+  origin->works_on_host = !on_cpu && catalog.works_on_host(node, def);
+  if (choice.cause >= 0) origin->variable = own(inputs[choice.cause]).origin;
+  if (context.options.log_placement) {
+    context.log(fmt::format("Executing op {} in device {}", op, target.full_name(choice.device)));
+  }
+
+  std::vector<Tensor> slots;
+  Step step;
+  for (int port = 0; port < std::ssize(inputs); ++port) {
+    EagerTensor::State& input = own(inputs[port]);
+    const bool host_port = !on_cpu && catalog.input_on_host(node, def, port, input.value.dtype());
+    check_copy(input, host_port ? 0 : choice.device, node.op.str(), port);
+    step.inputs.push_back(port);
+    slots.push_back(in_memory(input, on_cpu || host_port ? kHostMemory : choice.device, node.name));
+  }
+  while (step.outputs.size() < node.outputs.size()) {
+    step.outputs.push_back(static_cast<SlotId>(slots.size()));
+    slots.emplace_back();
+  }
+
+  // Ops with one seed draw from one stream, so that calling again gives new values.
+  const bool random = node.attrs.find<std::int64_t>("seed") != nullptr;
+  const Kernel kernel = context.devices.kernels().make(
+      *def, random ? Node{.op = node.op, .attrs = node.attrs} : node,
+      random ? context.random_streams : origin->resources);
+  Device& worker = context.devices[origin->works_on_host ? 0 : choice.device];
+  const auto work = [&] { run_kernel(kernel, Call(slots.data(), step, worker), node, target, choice.device); };
+  if (context.recorder == nullptr) {
+    work();
+  } else {
+    Trace::Op event{origin->describe()};
+    for (const EagerTensor& input : inputs) event.inputs.push_back(own(input).name());
+    context.recorder->op(std::move(event), worker, work);
+  }
+  if (node.op == "Const") node.attrs.set(Symbol("value"), Tensor());  // The result has the data now.
+
+  Values results(std::max<size_t>(step.outputs.size(), 1));
+  for (int port = 0; port < std::ssize(results); ++port) {
+    results[port].state_.reset(new EagerTensor::State{
+        origin, port, step.outputs.empty() ? Tensor() : std::move(slots[step.outputs[port]])});
+  }
+  return results;
+}
+
+}  // namespace placelab

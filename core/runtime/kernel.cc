@@ -1,0 +1,24 @@
+#include "core/runtime/kernel.h"
+
+#include "core/graph/op_table.h"
+
+namespace placelab {
+
+KernelRegistry::KernelRegistry() : catalog_(std::make_shared<Catalog>()) {
+  for (const OpDef& def : op_table()) catalog_->add(def.signature);
+}
+
+void KernelRegistry::add(KernelDef def, KernelFactory factory) {
+  catalog_->add(std::move(def));
+  factories_.push_back(std::move(factory));
+}
+
+Kernel KernelRegistry::make(const KernelDef& def, const Node& node, Resources& resources) const {
+  if (!factories_[def.id]) {
+    throw Error(ErrorCode::unimplemented, "node '{}': {} can be placed here, but not run", node.name,
+                node.op);
+  }
+  return factories_[def.id](node, resources);
+}
+
+}  // namespace placelab

@@ -1,0 +1,161 @@
+#include "core/runtime/session.h"
+
+#include <map>
+#include <mutex>
+
+#include "core/placement/folding.h"
+#include "core/runtime/executor.h"
+
+namespace placelab {
+
+class Session::State {
+ public:
+  State(std::shared_ptr<SharedGraph> shared, Devices devices, const SessionOptions& options)
+      : shared_(std::move(shared)), devices_(std::move(devices)), options_(options) {}
+
+  std::shared_ptr<const Placement> placement() {
+    const std::scoped_lock lock(mutex_);
+    place_new_nodes();
+    return placement_;
+  }
+
+  std::shared_ptr<const Executor> executor(const Outputs& fetches, const Feeds& feeds,
+                                           const RunOptions& options) {
+    PlanRequest request = make_request(fetches, feeds, options);
+    const std::scoped_lock lock(mutex_);
+    place_new_nodes();
+    const auto cached = executors_.find(request);
+    if (cached != executors_.end()) return cached->second;
+    auto executor = std::make_shared<const Executor>(
+        placement_, make_plan(shared_->graph, *placement_, request), devices_, resources_);
+    return executors_[std::move(request)] = std::move(executor);
+  }
+
+  // A tensor from a GPU that is not ours comes by way of the host.
+  Tensor admit(const Tensor& value) const {
+    return value.to(devices_.memory(devices_.memory_id(value.memory())));
+  }
+
+  Endpoint endpoint(const Output& output, std::string_view use) const {
+    if (output.graph() != &shared_->graph) {
+      reject("cannot {} '{}': it is inside a body, or of another graph", use, output.name());
+    }
+    return output.endpoint();
+  }
+
+ private:
+  void place_new_nodes() {
+    const Graph& graph = shared_->graph;
+    if (placement_ && std::ssize(placement_->graph.sites[0].nodes) == graph.size()) return;
+    PlaceOptions options{.soft = options_.soft_placement};
+    for (NodeId id = 0; placement_ && id < std::ssize(placement_->graph.sites[0].nodes); ++id) {
+      const NodeId flat = placement_->graph.sites[0].nodes[id];
+      if (placement_->graph.nodes[flat].stateful) options.kept[id] = placement_->nodes[flat].device;
+    }
+    auto placement = std::make_shared<const Placement>(place(graph, devices_.target(), options));
+    placement->require_placed();
+    placement_ = std::move(placement);
+    executors_.clear();
+    shared_->placed = graph.size();
+  }
+
+  Endpoint value_endpoint(const Output& output, std::string_view use) const {
+    const Endpoint tensor = endpoint(output, use);
+    if (tensor.port >= 0 && shared_->graph.type(tensor).dtype == DType::resource) {
+      reject("cannot {} '{}': it is a variable's handle. Use read() or assign().", use, output.name());
+    }
+    return tensor;
+  }
+
+  PlanRequest make_request(const Outputs& fetches, const Feeds& feeds, const RunOptions& options) const {
+    PlanRequest request{.fetch_to_host = options.fetch_to_host};
+    for (const Output& fetch : fetches) request.fetches.push_back(value_endpoint(fetch, "fetch"));
+    for (const auto& [output, value] : feeds) {
+      const Endpoint tensor = value_endpoint(output, "feed");
+      if (tensor.port < 0) reject("cannot feed '{}': it has no output", output.name());
+      const TensorType& wanted = shared_->graph.type(tensor);
+      if (value.dtype() != wanted.dtype || !wanted.shape.compatible_with(value.shape())) {
+        reject("cannot feed {} to '{}', which is {}", value.type(), output.name(), wanted);
+      }
+      for (const PlanRequest::Feed& earlier : request.feeds) {
+        if (earlier.tensor == tensor) reject("'{}' is fed more than once", output.name());
+      }
+      request.feeds.push_back({tensor, devices_.memory_id(value.memory())});
+    }
+    return request;
+  }
+
+  std::shared_ptr<SharedGraph> shared_;
+  Devices devices_;
+  SessionOptions options_;
+  Resources resources_;
+  std::mutex mutex_;
+  std::shared_ptr<const Placement> placement_;
+  std::map<PlanRequest, std::shared_ptr<const Executor>> executors_;
+};
+
+Session::Session(const GraphBuilder& graph, Devices devices, const SessionOptions& options)
+    : state_(std::make_unique<State>(graph.shared(), std::move(devices), options)) {
+  state_->placement();
+}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+std::vector<Tensor> Session::run(const Outputs& fetches, const Feeds& feeds,
+                                 const RunOptions& options) {
+  const std::shared_ptr<const Executor> executor = state_->executor(fetches, feeds, options);
+  std::vector<Tensor> values;
+  values.reserve(std::max(feeds.size(), fetches.size()));
+  for (const Feed& feed : feeds) values.push_back(state_->admit(feed.value));
+  if (options.trace == nullptr) {
+    values = executor->run(std::move(values), nullptr);
+  } else {
+    Recorder recorder;
+    values = executor->run(std::move(values), &recorder);
+    *options.trace = recorder.finish();
+  }
+  for (std::ptrdiff_t i = 0; i < std::ssize(fetches); ++i) {
+    if (fetches[i].endpoint().port == Endpoint::kControl) values.emplace(values.begin() + i);
+  }
+  return values;
+}
+
+std::vector<NodePlacement> Session::placements() {
+  const auto placement = state_->placement();
+  std::vector<NodePlacement> all;
+  all.reserve(placement->nodes.size());
+  for (NodeId id = 0; id < placement->graph.size(); ++id) all.push_back(placement->describe(id));
+  return all;
+}
+
+NodePlacement Session::placement(std::string_view node) {
+  const auto placement = state_->placement();
+  const NodeId id = placement->find(node);
+  if (id == kNoNode) throw Error(ErrorCode::not_found, "the graph has no node named '{}'", node);
+  return placement->describe(id);
+}
+
+NodePlacement Session::placement(const Output& node) {
+  const NodeId id = state_->endpoint(node, "look up").node;
+  const auto placement = state_->placement();
+  return placement->describe(placement->graph.sites[0].nodes[id]);
+}
+
+std::vector<Copy> Session::copies(const Outputs& fetches, const Feeds& feeds,
+                                  const RunOptions& options) {
+  const auto executor = state_->executor(fetches, feeds, options);
+  return executor->plan().copies(executor->placement());
+}
+
+std::string Session::placement_log() { return state_->placement()->log(); }
+
+std::vector<std::string> Session::folded_by_tensorflow() {
+  const auto placement = state_->placement();
+  std::vector<std::string> names;
+  for (const NodeId id : folded_nodes(*placement)) names.push_back(placement->graph.nodes[id].name);
+  return names;
+}
+
+}  // namespace placelab

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/graph/builder.h"
+#include "core/runtime/devices.h"
+#include "core/runtime/trace.h"
+
+namespace placelab {
+
+struct SessionOptions {
+  /// Moves a node whose request cannot be met, instead of failing.
+  bool soft_placement = false;
+};
+
+/// A value for any top-level tensor. It may be on a GPU already, which saves the copy.
+struct Feed {
+  Output tensor;
+  Tensor value;
+};
+using Feeds = std::vector<Feed>;
+
+struct RunOptions {
+  /// If false, each fetch stays in the memory where it was made.
+  bool fetch_to_host = true;
+  /// If set, it is replaced by what ran, once the step has succeeded.
+  Trace* trace = nullptr;
+};
+
+/// Places a graph and runs it. It keeps the graph and the devices alive, and owns the variables.
+///
+/// Several threads may use one session at once, so long as none adds to the graph meanwhile.
+/// Nodes added between calls are placed at the next one, and variables stay where they are.
+/// A step that fails leaves the session usable. The variable updates that came before the failure
+/// stay, and none is half done.
+class Session {
+ public:
+  /// Places the whole graph, fetched or not. Throws InvalidArgument, listing every problem.
+  Session(const GraphBuilder& graph, Devices devices, const SessionOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  /// Runs what the fetches need, in the order in which it was built, and waits for it.
+  /// An op without outputs gives a Tensor without a value.
+  std::vector<Tensor> run(const Outputs& fetches, const Feeds& feeds = {},
+                          const RunOptions& options = {});
+  /// The same for one fetch.
+  Tensor eval(const Output& fetch, const Feeds& feeds = {}, const RunOptions& options = {}) {
+    return run({fetch}, feeds, options).front();
+  }
+
+  /// Every node, those inside bodies included.
+  std::vector<NodePlacement> placements();
+  /// Throws NotFound.
+  NodePlacement placement(std::string_view node);
+  NodePlacement placement(const Output& node);
+  /// The copies that run() would make, without running.
+  std::vector<Copy> copies(const Outputs& fetches, const Feeds& feeds = {},
+                           const RunOptions& options = {});
+  /// A line for each node, as TensorFlow's `log_device_placement` prints.
+  std::string placement_log();
+  /// The nodes that TensorFlow would compute once on the CPU, and then never run. We do run them.
+  std::vector<std::string> folded_by_tensorflow();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace placelab

@@ -1,0 +1,35 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc ops/*.cc cpu/*.cc gpu/*.cc gpu/virtual/*.cc)
+set(tests ${sources})
+list(FILTER sources EXCLUDE REGEX _test\\.cc$)
+list(FILTER tests INCLUDE REGEX _test\\.cc$)
+
+add_library(placelab STATIC ${sources})
+target_link_libraries(placelab PUBLIC placelab_core
+  PRIVATE OpenMP::OpenMP_CXX PkgConfig::highway PkgConfig::openblas ${CMAKE_DL_LIBS})
+# Integers wrap, as TensorFlow's do, and data moves as words of its size. The other two flags let
+# loops vectorise, and change no result.
+target_compile_options(placelab PRIVATE -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math)
+set_property(SOURCE gpu/discovery.cc PROPERTY COMPILE_DEFINITIONS PLACELAB_WITH_CUDA=${PLACELAB_WITH_CUDA})
+
+if(PLACELAB_WITH_CUDA)
+  add_library(placelab_cuda MODULE
+    gpu/cuda/cuda_driver.cc gpu/cuda/module.cc gpu/cuda/launch.cu gpu/cuda/sum.cu)
+  target_include_directories(placelab_cuda PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(placelab_cuda PRIVATE fmt::fmt CUDA::cudart_static CUDA::cublas)
+  set_target_properties(placelab_cuda PROPERTIES CUDA_VISIBILITY_PRESET hidden)
+  target_compile_options(placelab_cuda PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--threads=0;-Werror=all-warnings>")
+  string(REGEX MATCH "^[0-9]+" oldest "${CMAKE_CUDA_ARCHITECTURES}")
+  if(NOT oldest)
+    set(oldest 0) # Such as "native".
+  endif()
+  set_property(SOURCE gpu/cuda/module.cc PROPERTY COMPILE_DEFINITIONS PLACELAB_OLDEST_CAPABILITY=${oldest})
+  add_dependencies(placelab placelab_cuda)
+endif()
+
+#placelab_tests(kernel_tests ${tests})

@@ -1,0 +1,38 @@
+#include "kernels/backend.h"
+
+namespace placelab {
+
+static_assert(Walk::kMaxRank == Shape::kMaxRank);
+
+std::vector<std::int64_t> strides_of(const Shape& shape) {
+  std::vector<std::int64_t> strides(shape.rank(), 1);
+  for (int axis = shape.rank() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * shape[axis];
+  return strides;
+}
+
+Walk broadcast_walk(const Shape& x, const Shape& y, const Shape& result) {
+  // Steps inwards through one input; `rest` is its size over the axes that are still to come.
+  const auto stride = [&](const Shape& input, std::int64_t& rest, int axis) -> std::int64_t {
+    const int own = axis - (result.rank() - input.rank());
+    return own < 0 || input[own] == 1 ? 0 : rest /= input[own];
+  };
+  std::int64_t rest_x = x.elements();
+  std::int64_t rest_y = y.elements();
+  Walk walk;
+  for (int axis = 0; axis < result.rank(); ++axis) {
+    walk.push({result[axis], stride(x, rest_x, axis), stride(y, rest_y, axis)});
+  }
+  return walk;
+}
+
+Walk transpose_walk(const Shape& shape, std::span<const std::int64_t> order) {
+  const std::vector<std::int64_t> strides = strides_of(shape);
+  Walk walk;
+  for (const std::int64_t given : order) {
+    const auto axis = static_cast<int>(given < 0 ? given + shape.rank() : given);
+    walk.push({shape[axis], strides[axis], 0});
+  }
+  return walk;
+}
+
+}  // namespace placelab

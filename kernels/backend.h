@@ -1,0 +1,77 @@
+// Internal.
+#pragma once
+
+#include "core/runtime/kernel.h"
+#include "kernels/generators.h"
+
+namespace placelab {
+
+/// The loops that each kind of device provides. The ops in kernels/ops are written once, on these.
+///
+/// Tensors are in this device's memory unless noted, with shapes checked and outputs allocated
+/// and not empty. On a GPU the work is only queued; if a call throws, it has written nothing.
+class Backend : public Device {
+ public:
+  using Device::Device;
+
+  /// `formula` is a number in Formulas. `y` may be `x`.
+  virtual void map(int formula, const Tensor& x, Tensor& y) = 0;
+  /// Broadcasts. `z` may be an input of its own size.
+  virtual void combine(int formula, const Tensor& x, const Tensor& y, Tensor& z) = 0;
+  virtual void gather(const Tensor& x, const Walk& walk, Tensor& y) = 0;
+  /// With zeros, if `value` is null.
+  virtual void fill(const Tensor* value, Tensor& y) = 0;
+  /// `start` and `delta` are on the host.
+  virtual void range(const Tensor& start, const Tensor& delta, Tensor& y) = 0;
+  virtual void random_normal(const RandomParams& params, Tensor& y) = 0;
+  virtual void scatter(const Tensor& indices, const Tensor& updates, const ScatterLayout& layout,
+                       Tensor& y) = 0;
+  /// Not for float16, nor for an empty `x`.
+  virtual void sum(const Tensor& x, const SumLayout& layout, Tensor& y) = 0;
+  /// `gemm` describes the three tensors.
+  virtual void multiply(const Gemm& gemm, const Tensor& a, const Tensor& b, Tensor& c) = 0;
+};
+
+inline Backend& backend(const Call& call) { return static_cast<Backend&>(call.worker()); }
+
+inline Region region(const Tensor& tensor) { return {tensor.data(), tensor.bytes()}; }
+
+/// The distance between neighbours along each axis.
+std::vector<std::int64_t> strides_of(const Shape& shape);
+Walk broadcast_walk(const Shape& x, const Shape& y, const Shape& result);
+Walk transpose_walk(const Shape& shape, std::span<const std::int64_t> order);
+
+/// Calls `visitor` with an unsigned integer of `dtype`'s size, for kernels that only move data.
+template <class Visitor>
+void visit_word(DType dtype, const Visitor& visitor) {
+  switch (size_of(dtype)) {
+    case 1:
+      return visitor(std::uint8_t{});
+    case 2:
+      return visitor(std::uint16_t{});
+    case 4:
+      return visitor(std::uint32_t{});
+    default:
+      return visitor(std::uint64_t{});
+  }
+}
+
+/// Calls `run` with the body for `y`'s type and its parameters.
+template <class Run>
+void visit_range(const Tensor& start, const Tensor& delta, const Tensor& y, const Run& run) {
+  visit_dtype(y.dtype(), [&]<class T>(T) {
+    if constexpr (!std::is_same_v<T, bool>) {
+      run(RangeBody<T>(), typename RangeBody<T>::Params{y.size(), convert<Wide<T>>(*start.data<T>()),
+                                                        convert<Wide<T>>(*delta.data<T>())});
+    }
+  });
+}
+
+template <class Run>
+void visit_normal(const RandomParams& params, const Tensor& y, const Run& run) {
+  visit_dtype(y.dtype(), [&]<class T>(T) {
+    if constexpr (!std::is_integral_v<T>) run(NormalBody<T>(), params);
+  });
+}
+
+}  // namespace placelab

@@ -1,0 +1,192 @@
+#include "kernels/cpu/cpu_device.h"
+
+#include <cstring>
+#include <fstream>
+
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/loops.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/cpu/sum.h"
+
+namespace placelab {
+namespace {
+
+using std::int64_t;
+
+std::byte* element(const Tensor& tensor, int64_t index) {
+  return tensor.data<std::byte>() + (index == 0 ? 0 : index * size_of(tensor.dtype()));
+}
+
+// Calls `run(index, offsets, count)` for stretches along the walk's innermost axis.
+template <class Run>
+void for_each_run(const Walk& walk, const Run& run) {
+  const int64_t length = walk.axes[walk.rank - 1].count;
+  parallel_for(walk.size, kGrain, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin, count = 0; index < end; index += count) {
+      count = std::min(end - index, index == begin ? length - index % length : length);
+      run(index, walk.at(index), count);
+    }
+  });
+}
+
+// For a transpose of the last two axes. Tiles keep both the reads and the writes in cache.
+template <class Word>
+void gather_by_tiles(const Word* in, const Walk& walk, Word* out) {
+  constexpr int64_t kTile = 16;
+  const int64_t rows = walk.axes[walk.rank - 2].count;
+  const Walk::Axis columns = walk.axes[walk.rank - 1];
+  const int64_t bands = (rows + kTile - 1) / kTile;
+  const int64_t matrices = walk.size / (rows * columns.count);
+  parallel_for(matrices * bands, kGrain / (kTile * columns.count) + 1, [&](int64_t begin, int64_t end) {
+    for (int64_t band = begin; band < end; ++band) {
+      const int64_t top = band % bands * kTile;
+      const int64_t height = std::min(kTile, rows - top);
+      const int64_t first = (band / bands * rows + top) * columns.count;
+      const Word* source = in + walk.at(first).a;
+      for (int64_t left = 0; left < columns.count; left += kTile) {
+        const int64_t right = std::min(left + kTile, columns.count);
+        for (int64_t r = 0; r < height; ++r) {
+          for (int64_t c = left; c < right; ++c) {
+            out[first + r * columns.count + c] = source[r + c * columns.a];
+          }
+        }
+      }
+    }
+  });
+}
+
+// Every index is checked before anything is written. Of equal indices, the last wins.
+template <class Index>
+void scatter_rows(const Index* indices, const Tensor& updates, const ScatterLayout& layout, Tensor& y) {
+  for (int64_t row = 0; row < layout.rows; ++row) {
+    if (layout.target(indices, row) >= 0) continue;
+    reject("indices[{}] = [{}] does not index into shape {}", row,
+           join(std::span(indices + row * layout.depth, layout.depth)), y.shape());
+  }
+  for (int64_t row = 0; row < layout.rows; ++row) {
+    std::memcpy(element(y, layout.target(indices, row) * layout.row_size),
+                element(updates, row * layout.row_size), layout.row_size * size_of(y.dtype()));
+  }
+}
+
+class CpuDevice final : public Backend {
+ public:
+  explicit CpuDevice(int id) : Backend(DeviceName::local("CPU", id), cpu_description(), false) {}
+
+  Memory& memory() override { return host_; }
+
+  void map(int formula, const Tensor& x, Tensor& y) override {
+    const Loop loop = loops_.formulas[formula].dense;
+    parallel_for(y.size(), kGrain, [&](int64_t begin, int64_t end) {
+      loop(element(x, begin), nullptr, element(y, begin), end - begin);
+    });
+  }
+
+  void combine(int formula, const Tensor& x, const Tensor& y, Tensor& z) override {
+    const auto loop_for = [&](bool x_varies, bool y_varies) {
+      const FormulaLoops& all = loops_.formulas[formula];
+      return x_varies == y_varies ? all.dense : x_varies ? all.scalar_b : all.scalar_a;
+    };
+    const bool whole_x = x.size() == z.size();
+    const bool whole_y = y.size() == z.size();
+    if ((whole_x || x.size() == 1) && (whole_y || y.size() == 1)) {
+      const Loop loop = loop_for(whole_x, whole_y);
+      return parallel_for(z.size(), kGrain, [&](int64_t begin, int64_t end) {
+        loop(element(x, whole_x ? begin : 0), element(y, whole_y ? begin : 0), element(z, begin), end - begin);
+      });
+    }
+    const Walk walk = broadcast_walk(x.shape(), y.shape(), z.shape());
+    const Loop loop = loop_for(walk.axes[walk.rank - 1].a != 0, walk.axes[walk.rank - 1].b != 0);
+    for_each_run(walk, [&](int64_t index, Walk::Offsets from, int64_t count) {
+      loop(element(x, from.a), element(y, from.b), element(z, index), count);
+    });
+  }
+
+  void gather(const Tensor& x, const Walk& walk, Tensor& y) override {
+    visit_word(x.dtype(), [&]<class Word>(Word) {
+      const auto* in = x.data<const Word>();
+      auto* out = y.data<Word>();
+      const int64_t step = walk.axes[walk.rank - 1].a;
+      if (walk.rank > 1 && walk.axes[walk.rank - 2].a == 1) return gather_by_tiles(in, walk, out);
+      for_each_run(walk, [&](int64_t index, Walk::Offsets from, int64_t count) {
+        if (step == 1) {
+          std::copy_n(in + from.a, count, out + index);
+        } else {
+          for (int64_t i = 0; i < count; ++i) out[index + i] = in[from.a + i * step];
+        }
+      });
+    });
+  }
+
+  void fill(const Tensor* value, Tensor& y) override {
+    visit_word(y.dtype(), [&]<class Word>(Word zero) {
+      const Word word = value != nullptr ? *value->data<Word>() : zero;
+      parallel_for(y.size(), 4 * kGrain, [&](int64_t begin, int64_t end) {
+        if (word == zero) {
+          std::memset(y.data<Word>() + begin, 0, (end - begin) * sizeof(Word));
+        } else {
+          std::fill(y.data<Word>() + begin, y.data<Word>() + end, word);
+        }
+      });
+    });
+  }
+
+  void range(const Tensor& start, const Tensor& delta, Tensor& y) override {
+    visit_range(start, delta, y, Generate{y, kGrain});
+  }
+
+  void random_normal(const RandomParams& params, Tensor& y) override {
+    visit_normal(params, y, Generate{y, kGrain / 32});
+  }
+
+  void scatter(const Tensor& indices, const Tensor& updates, const ScatterLayout& layout,
+               Tensor& y) override {
+    if (indices.dtype() == DType::int32) return scatter_rows(indices.data<std::int32_t>(), updates, layout, y);
+    scatter_rows(indices.data<int64_t>(), updates, layout, y);
+  }
+
+  void sum(const Tensor& x, const SumLayout& layout, Tensor& y) override { host_sum(x, layout, y); }
+
+  void multiply(const Gemm& gemm, const Tensor& /*a*/, const Tensor& /*b*/, Tensor& /*c*/) override {
+    host_gemm(gemm);
+  }
+
+ private:
+  // Runs a GPU's per-thread body in a loop.
+  struct Generate {
+    Tensor& y;
+    int64_t grain;
+
+    template <class Body>
+    void operator()(Body /*body*/, const typename Body::Params& params) const {
+      const Buffers buffers{.out = region(y)};
+      parallel_for(Body::threads(params), grain, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) Body::run(buffers, params, i);
+      });
+    }
+  };
+
+  Memory& host_ = Memory::host();
+  const Loops& loops_ = loops();
+};
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unnamed processor";
+}
+
+}  // namespace
+
+std::shared_ptr<Backend> make_cpu_device(int id) { return std::make_shared<CpuDevice>(id); }
+
+const std::string& cpu_description() {
+  static const std::string text =
+      fmt::format("{}, {} threads, {}", processor_name(), thread_count(), loops().target);
+  return text;
+}
+
+}  // namespace placelab

@@ -1,0 +1,129 @@
+#include "kernels/gpu/discovery.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "core/graph/error.h"
+#include "core/graph/memory.h"
+
+namespace placelab {
+namespace {
+
+constexpr std::string_view kModuleFile = "libplacelab_cuda.so";
+// Less than this leaves no room for cuBLAS and a few tensors.
+constexpr std::int64_t kLeastFreeBytes = 256 << 20;
+
+struct Loaded {
+  const CudaModule* module = nullptr;
+  CudaFacts facts;
+};
+
+// In lib/ beside the program's bin/, or else wherever the loader looks.
+std::string module_path() {
+  std::error_code ignored;
+  const auto program = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  const auto beside = program.parent_path().parent_path() / "lib" / kModuleFile;
+  return std::filesystem::exists(beside, ignored) ? beside.string() : std::string(kModuleFile);
+}
+
+Loaded load() {
+  Loaded loaded;
+  loaded.facts.built = PLACELAB_WITH_CUDA;
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) loaded.facts.visible_devices = visible;
+  if (!loaded.facts.built) return loaded;
+  // Never closed: tensors may need its code until the process ends.
+  void* library = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library == nullptr ? nullptr : dlsym(library, "placelab_cuda_module");
+  if (entry == nullptr) {
+    loaded.facts.load_error = dlerror();
+    return loaded;
+  }
+  loaded.module = reinterpret_cast<decltype(&placelab_cuda_module)>(entry)();
+  loaded.module->probe(loaded.facts);
+  return loaded;
+}
+
+const Loaded& loaded() {
+  static const Loaded once = load();
+  return once;
+}
+
+std::optional<GpuProblem> machine_problem(const CudaFacts& facts) {
+  if (!facts.built) {
+    return {{"not_built", "This placelab was built without CUDA.",
+             "Install the CUDA toolkit, put nvcc on PATH, and build again."}};
+  }
+  if (!facts.load_error.empty()) {
+    return {{"missing_library", fmt::format("CUDA support did not load: {}.", facts.load_error),
+             "Put the CUDA toolkit's lib64 folder on LD_LIBRARY_PATH."}};
+  }
+  if (facts.driver_version == 0) {
+    return {{"no_driver", "No NVIDIA driver is installed.",
+             "If the machine has a card, install its driver; in a container, start it with --gpus all."}};
+  }
+  if (facts.driver_too_old) {
+    return {{"old_driver",
+             fmt::format("The driver supports CUDA {}, and this build needs {}.",
+                         cuda_version_text(facts.driver_version), cuda_version_text(facts.runtime_version)),
+             "Update the driver, or build with an older toolkit."}};
+  }
+  if (!facts.error.empty()) {
+    return {{"driver_error", fmt::format("CUDA could not list the cards: {}.", facts.error),
+             "Check that nvidia-smi works. After a driver update, reboot."}};
+  }
+  if (!facts.cards.empty()) return std::nullopt;
+  if (facts.visible_devices) {
+    return {{"hidden", fmt::format("CUDA_VISIBLE_DEVICES is '{}', which leaves no card visible.", *facts.visible_devices),
+             "Unset it, or list the cards to use, as in CUDA_VISIBLE_DEVICES=0."}};
+  }
+  return {{"no_card", "The driver is installed, and finds no card.", "Check that nvidia-smi lists one."}};
+}
+
+std::optional<GpuProblem> card_problem(const CudaFacts& facts, int ordinal) {
+  const CudaCard& card = facts.cards[ordinal];
+  const std::string name = fmt::format("Card {} ({})", ordinal, card.name);
+  if (!card.error.empty()) {
+    return {{"card_error", fmt::format("{} cannot be opened: {}.", name, card.error),
+             "See in nvidia-smi whether another process holds it in exclusive mode."}};
+  }
+  if (card.capability < facts.oldest_capability) {
+    return {{"old_card",
+             fmt::format("{} is sm_{}, and this build starts at sm_{}.", name, card.capability, facts.oldest_capability),
+             fmt::format("Build with -DCMAKE_CUDA_ARCHITECTURES={}, on a toolkit that still supports it.", card.capability)}};
+  }
+  if (card.free_bytes < kLeastFreeBytes) {
+    return {{"memory_taken",
+             fmt::format("{} has only {} of {} free.", name, bytes_text(static_cast<double>(card.free_bytes)),
+                         bytes_text(static_cast<double>(card.total_bytes))),
+             "Find the other process in nvidia-smi. TensorFlow takes nearly all of a card unless "
+             "TF_FORCE_GPU_ALLOW_GROWTH=true."}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+const CudaFacts& cuda_facts() { return loaded().facts; }
+
+GpuDiagnosis diagnose(const CudaFacts& facts) {
+  if (const auto problem = machine_problem(facts)) return {{}, {*problem}};
+  GpuDiagnosis diagnosis;
+  for (int ordinal = 0; ordinal < std::ssize(facts.cards); ++ordinal) {
+    if (const auto problem = card_problem(facts, ordinal)) {
+      diagnosis.problems.push_back(*problem);
+    } else {
+      diagnosis.usable.push_back(ordinal);
+    }
+  }
+  return diagnosis;
+}
+
+std::unique_ptr<Driver> open_cuda_driver(int ordinal) { return loaded().module->open(ordinal); }
+
+std::string cuda_version_text(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+}  // namespace placelab

@@ -1,0 +1,33 @@
+// Internal. Finds the machine's CUDA cards, and says why one is missing.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/gpu/cuda/module.h"
+
+namespace placelab {
+
+/// Why a GPU cannot be used.
+struct GpuProblem {
+  std::string code;
+  std::string message;
+  std::string fix;
+};
+
+struct GpuDiagnosis {
+  std::vector<int> usable;  ///< CUDA's ordinals.
+  std::vector<GpuProblem> problems;  ///< Not empty if `usable` is.
+};
+
+/// Loads the CUDA module and asks it, once for the process. A failure is among the facts.
+const CudaFacts& cuda_facts();
+/// Pure.
+GpuDiagnosis diagnose(const CudaFacts& facts);
+/// For an ordinal that diagnose() found usable.
+std::unique_ptr<Driver> open_cuda_driver(int ordinal);
+
+/// "12.4" for 12040.
+std::string cuda_version_text(int version);
+
+}  // namespace placelab

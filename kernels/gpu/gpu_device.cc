@@ -1,0 +1,116 @@
+#include "kernels/gpu/gpu_device.h"
+
+#include <climits>
+
+#include "kernels/gpu/bodies.h"
+#include "kernels/gpu/gpu_queue.h"
+
+namespace placelab {
+namespace {
+
+using std::int64_t;
+
+class GpuDevice final : public Backend {
+ public:
+  GpuDevice(int id, std::unique_ptr<Driver> driver, const DeviceOptions& options)
+      : Backend(DeviceName::local("GPU", id), driver->description(), driver->is_virtual()),
+        queue_(std::make_shared<GpuQueue>(name().brief(), std::move(driver), options.gpu_bytes.value_or(INT64_MAX))),
+ allow_tf32_(options.allow_tf32) {}
+
+  Memory& memory() override { return *queue_; }
+  void synchronize() override { queue_->synchronize(); }
+  std::unique_ptr<Timestamp> stamp() override { return queue_->stamp(); }
+  int64_t launches() const override { return queue_->launches(); }
+
+  void map(int formula, const Tensor& x, Tensor& y) override { map_packs(formula, x, nullptr, y); }
+
+  void combine(int formula, const Tensor& x, const Tensor& y, Tensor& z) override {
+    const auto flat = [&](const Tensor& input) { return input.size() == z.size() || input.size() == 1; };
+    if (flat(x) && flat(y)) return map_packs(formula, x, &y, z);
+    const Walk walk = broadcast_walk(x.shape(), y.shape(), z.shape());
+    launch(kFirstBroadcastBody + formula, &walk, walk.size, &x, &y, z);
+  }
+
+  void gather(const Tensor& x, const Walk& walk, Tensor& y) override {
+    if (walk.rank == 1 && walk.axes[0].a == 1) {
+      const Region source{x.data<std::byte>() + walk.start * size_of(x.dtype()), y.bytes()};
+      return queue_->submit({&x, &y}, [&](Driver& driver) {
+        driver.copy_to_peer(Stream::compute, source, driver, y.data());
+      });
+    }
+    visit_word(x.dtype(), [&]<class Word>(Word) { launch<GatherBody<Word>>(walk, y, &x); });
+  }
+
+  void fill(const Tensor* value, Tensor& y) override {
+    visit_word(y.dtype(), [&]<class Word>(Word) { launch<FillBody<Word>>(y.size(), y, value); });
+  }
+
+  void range(const Tensor& start, const Tensor& delta, Tensor& y) override {
+    visit_range(start, delta, y, [&]<class Body>(Body, const auto& params) { launch<Body>(params, y); });
+  }
+
+  void random_normal(const RandomParams& random, Tensor& y) override {
+    visit_normal(random, y, [&]<class Body>(Body, const auto& params) { launch<Body>(params, y); });
+  }
+
+  void scatter(const Tensor& indices, const Tensor& updates, const ScatterLayout& layout,
+               Tensor& y) override {
+    visit_word(y.dtype(), [&]<class Word>(Word) {
+      if (indices.dtype() == DType::int32) return launch<Scatter32<Word>>(layout, y, &indices, &updates);
+      launch<Scatter64<Word>>(layout, y, &indices, &updates);
+    });
+  }
+
+  void sum(const Tensor& x, const SumLayout& layout, Tensor& y) override {
+    if (y.size() > INT_MAX) {
+      throw Error(ErrorCode::unimplemented, "a GPU sum gives at most {} results, not {}", INT_MAX, y.size());
+    }
+    Tensor rows = x;
+    if (layout.inner > 1) {
+      rows = Tensor::allocate(x.dtype(), {x.size()}, memory());
+      gather(x, transpose_walk({layout.outer, layout.length, layout.inner}, std::array<int64_t, 3>{0, 2, 1}), rows);
+    }
+    RowSum sum{x.dtype(), static_cast<int>(y.size()), layout.length, region(rows), region(y)};
+    const Tensor scratch = Tensor::allocate(DType::boolean, {queue_->scratch_bytes(sum)}, memory());
+    sum.scratch = region(scratch);
+    queue_->submit({&rows, &y, &scratch}, [&](Driver& driver) { driver.sum_rows(sum); });
+  }
+
+  void multiply(const Gemm& gemm, const Tensor& a, const Tensor& b, Tensor& c) override {
+    queue_->submit({&a, &b, &c}, [&](Driver& driver) { driver.gemm(gemm, allow_tf32_); });
+  }
+
+ private:
+  void map_packs(int formula, const Tensor& x, const Tensor* y, Tensor& z) {
+    const MapParams params{z.size(), x.size() < z.size(), y != nullptr && y->size() < z.size()};
+    const int pack = pack_size(size_of(x.dtype()), size_of(z.dtype()));
+    launch(kFirstMapBody + formula, &params, (z.size() + pack - 1) / pack, &x, y, z);
+  }
+
+  template <class Body>
+  void launch(const typename Body::Params& params, Tensor& out, const Tensor* a = nullptr,
+              const Tensor* b = nullptr) {
+    constexpr int kBody = index_of<Body>(Bodies());
+    static_assert(kBody >= 0, "add the body to Bodies");
+    launch(kBody, &params, Body::threads(params), a, b, out);
+  }
+
+  // A grid has room for 2^39 threads, which is more elements than any GPU holds.
+  void launch(int body, const void* params, int64_t threads, const Tensor* a, const Tensor* b, Tensor& out) {
+    const auto optional = [](const Tensor* input) { return input != nullptr ? region(*input) : Region(); };
+    const Launch launch{body, {optional(a), optional(b), region(out)}, params,
+                        static_cast<unsigned>((threads - 1) / Launch::kThreadsPerBlock + 1)};
+    queue_->submit({a, b, &out}, [&](Driver& driver) { driver.launch(launch); });
+  }
+
+  std::shared_ptr<GpuQueue> queue_;
+  bool allow_tf32_;
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> make_gpu_device(int id, std::unique_ptr<Driver> driver, const DeviceOptions& options) {
+  return std::make_shared<GpuDevice>(id, std::move(driver), options);
+}
+
+}  // namespace placelab

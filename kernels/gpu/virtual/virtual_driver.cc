@@ -1,0 +1,220 @@
+#include "kernels/gpu/virtual/virtual_driver.h"
+
+#include <chrono>
+#include <cstring>
+#include <mutex>
+
+#include "core/graph/error.h"
+#include "core/graph/memory.h"
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/gpu/bodies.h"
+#include "kernels/gpu/virtual/deferred_stream.h"
+#include "kernels/gpu/virtual/strict_heap.h"
+
+namespace placelab {
+namespace {
+
+using Work = std::function<void()>;
+using Clock = std::chrono::steady_clock;
+
+// One lock serves all virtual GPUs, since a wait on one runs the work of another.
+std::unique_lock<std::mutex> lock_all() {
+  static std::mutex mutex;
+  return std::unique_lock(mutex);
+}
+
+template <class... Args>
+void require(bool holds, fmt::format_string<Args...> what, Args&&... args) {
+  if (!holds) throw Error(ErrorCode::internal, what, std::forward<Args>(args)...);
+}
+
+template <class Body>
+Work grid_work(const Launch& launch) {
+  return [launch, params = *static_cast<const typename Body::Params*>(launch.params)] {
+    parallel_for(launch.blocks, 64, [&](std::int64_t begin, std::int64_t end) {
+      for (auto i = begin * Launch::kThreadsPerBlock; i < end * Launch::kThreadsPerBlock; ++i) {
+        Body::run(launch.buffers, params, i);
+      }
+    });
+  };
+}
+
+constexpr auto kGridWork = []<class... Body>(List<Body...>) {
+  return std::array{&grid_work<Body>...};
+}(Bodies());
+
+// In pairs, which keeps the rounding error near that of a GPU's tree.
+template <class T>
+T tree_sum(const T* values, std::int64_t count) {
+  if (count == 1) return values[0];
+  return tree_sum(values, count / 2) + tree_sum(values + count / 2, count - count / 2);
+}
+
+// cuBLAS's own check, and that the matrix is as large as its buffer.
+void check_matrix(char name, const Region& data, DType dtype, int rows, int columns, int leading) {
+  require(rows > 0 && columns > 0 && leading >= rows &&
+              std::int64_t{leading} * columns * size_of(dtype) == data.bytes,
+          "virtual GPU: GEMM's {} is {} by {} with leading dimension {}, in {} bytes", name, rows,
+          columns, leading, data.bytes);
+}
+
+struct VirtualEvent final : Event {
+  DeferredStream::Point point;
+  std::shared_ptr<Clock::time_point> time;  // Null unless timed; the epoch until passed.
+};
+
+class VirtualDriver final : public Driver {
+ public:
+  VirtualDriver(std::int64_t capacity_bytes, std::shared_ptr<Faults> faults)
+      : capacity_bytes_(capacity_bytes), faults_(std::move(faults)), heap_(capacity_bytes) {}
+
+  ~VirtualDriver() override {
+    const auto lock = lock_all();
+    streams_ = {};
+  }
+
+  std::string description() const override {
+    return fmt::format("virtual GPU, {}", bytes_text(static_cast<double>(capacity_bytes_)));
+  }
+  bool is_virtual() const override { return true; }
+  std::int64_t capacity_bytes() const override { return capacity_bytes_; }
+
+  void* allocate(std::int64_t bytes) override {
+    const auto lock = lock_all();
+    maybe_fail(ErrorCode::resource_exhausted, "an allocation");
+    return heap_.allocate(bytes);
+  }
+  void free(void* data) override {
+    const auto lock = lock_all();
+    heap_.free(data);
+  }
+  void* allocate_pinned(std::int64_t bytes) override {
+    const auto lock = lock_all();
+    maybe_fail(ErrorCode::resource_exhausted, "a pinned allocation");
+    void* data = pinned_.allocate(bytes);
+    if (data == nullptr) throw Error(ErrorCode::resource_exhausted, "out of pinned host memory");
+    return data;
+  }
+
+  void copy_in(Stream stream, const void* pinned, Region target) override {
+    copy(stream, pinned_, {const_cast<void*>(pinned), target.bytes}, heap_, target.data);
+  }
+  void copy_out(Stream stream, Region source, void* pinned) override {
+    copy(stream, heap_, source, pinned_, pinned);
+  }
+  void copy_to_peer(Stream stream, Region source, Driver& peer, void* target) override {
+    copy(stream, heap_, source, dynamic_cast<VirtualDriver&>(peer).heap_, target);
+  }
+
+  std::unique_ptr<Event> make_event(bool timed) override {
+    auto event = std::make_unique<VirtualEvent>();
+    if (timed) event->time = std::make_shared<Clock::time_point>();
+    return event;
+  }
+  void record(Event& event, Stream stream) override {
+    const auto lock = lock_all();
+    auto& own = dynamic_cast<VirtualEvent&>(event);
+    if (own.time) queue(stream).push([time = own.time] { *time = Clock::now(); });
+    own.point = queue(stream).end();
+  }
+  void wait(Stream stream, const Event& event) override {
+    const auto lock = lock_all();
+    queue(stream).wait_for(dynamic_cast<const VirtualEvent&>(event).point);
+  }
+  void synchronize(const Event& event) override {
+    const auto lock = lock_all();
+    dynamic_cast<const VirtualEvent&>(event).point.reach();
+  }
+  double micros_between(const Event& start, const Event& end) override {
+    const auto lock = lock_all();
+    const auto time_of = [](const Event& event) {
+      const auto& time = dynamic_cast<const VirtualEvent&>(event).time;
+      require(time && *time != Clock::time_point(), "virtual GPU: an event is untimed, or not passed");
+      return *time;
+    };
+    return std::chrono::duration<double, std::micro>(time_of(end) - time_of(start)).count();
+  }
+
+  void launch(const Launch& launch) override {
+    require(launch.blocks > 0, "virtual GPU: a launch has no blocks");
+    run(launch.buffers, kGridWork.at(launch.body)(launch));
+  }
+
+  std::int64_t scratch_bytes(const RowSum& /*sum*/) override { return kScratchBytes; }
+
+  void sum_rows(const RowSum& sum) override {
+    const std::int64_t out_bytes = std::int64_t{sum.rows} * size_of(sum.dtype);
+    require(sum.scratch.bytes >= kScratchBytes && sum.length > 0 && sum.out.bytes == out_bytes &&
+                sum.in.bytes == out_bytes * sum.length,
+            "virtual GPU: a sum's buffers do not fit {} rows of {}", sum.rows, sum.length);
+    run({sum.in, sum.scratch, sum.out}, [sum] {
+      visit_dtype(sum.dtype, [&]<class T>(T) {
+        if constexpr (sizeof(T) >= 4) {
+          for (std::int64_t row = 0; row < sum.rows; ++row) {
+            sum.out.as<T>()[row] = tree_sum(sum.in.as<const T>() + row * sum.length, sum.length);
+          }
+        }
+      });
+    });
+  }
+
+  void gemm(const Gemm& g, bool /*allow_tf32*/) override {
+    check_matrix('a', g.a, g.dtype, g.transpose_a ? g.k : g.m, g.transpose_a ? g.m : g.k, g.lda);
+    check_matrix('b', g.b, g.dtype, g.transpose_b ? g.n : g.k, g.transpose_b ? g.k : g.n, g.ldb);
+    check_matrix('c', g.c, g.dtype, g.m, g.n, g.ldc);
+    run({g.a, g.b, g.c}, [g] { host_gemm(g); });
+  }
+
+ private:
+  static constexpr std::int64_t kScratchBytes = 1024;
+  using Blocks = std::array<std::shared_ptr<const StrictHeap::Block>, 3>;
+
+  DeferredStream& queue(Stream stream) { return *streams_[static_cast<size_t>(stream)]; }
+
+  void maybe_fail(ErrorCode code, std::string_view call) {
+    if (faults_ && faults_->calls++ == faults_->fail_at) {
+      throw Error(code, "virtual GPU: {} failed, as was asked for", call);
+    }
+  }
+
+  void push(Stream stream, Blocks blocks, Work work) {
+    queue(stream).push([blocks = std::move(blocks), work = std::move(work)] {
+      work();
+      for (const auto& block : blocks) {
+        if (block) block->check();
+      }
+    });
+  }
+
+  void copy(Stream stream, const StrictHeap& from, Region source, const StrictHeap& to, void* target) {
+    const auto lock = lock_all();
+    maybe_fail(ErrorCode::internal, "a copy");
+    push(stream, {from.find(source, "a copy's source"), to.find({target, source.bytes}, "a copy's target")},
+         [=] { std::memcpy(target, source.data, source.bytes); });
+  }
+
+  void run(const Buffers& buffers, Work work) {
+    const auto lock = lock_all();
+    maybe_fail(ErrorCode::internal, "a launch");
+    constexpr std::string_view kUse = "a kernel's device buffer";
+    push(Stream::compute,
+         {heap_.find(buffers.a, kUse), heap_.find(buffers.b, kUse), heap_.find(buffers.out, kUse)},
+         std::move(work));
+  }
+
+  std::int64_t capacity_bytes_;
+  std::shared_ptr<Faults> faults_;
+  StrictHeap heap_;
+  StrictHeap pinned_{INT64_MAX};
+  std::array<std::shared_ptr<DeferredStream>, 2> streams_ = {std::make_shared<DeferredStream>(),
+                                                             std::make_shared<DeferredStream>()};
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_virtual_driver(std::int64_t capacity_bytes, std::shared_ptr<Faults> faults) {
+  return std::make_unique<VirtualDriver>(capacity_bytes, std::move(faults));
+}
+
+}  // namespace placelab

@@ -1,0 +1,23 @@
+// Internal.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "kernels/gpu/driver.h"
+
+namespace placelab {
+
+/// Makes one call to a virtual GPU fail. Allocations, copies and launches count.
+struct Faults {
+  std::atomic<std::int64_t> calls = 0;
+  std::atomic<std::int64_t> fail_at = -1;  ///< Fails the call that finds `calls` at this value.
+};
+
+/// A strict GPU on the host. It runs the real kernel bodies over the real grid, in memory of its
+/// own, and defers all work until something waits for it. cuBLAS and CUB are stood in for, so it
+/// checks their arguments and not them. `faults` may be null.
+std::unique_ptr<Driver> make_virtual_driver(std::int64_t capacity_bytes,
+                                            std::shared_ptr<Faults> faults = nullptr);
+
+}  // namespace placelab

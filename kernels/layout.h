@@ -1,0 +1,114 @@
+// Internal. Plain descriptions of where data lies. They are passed to GPU kernels by value.
+#pragma once
+
+#include <cstdint>
+
+#include "core/graph/dtype.h"
+
+namespace placelab {
+
+/// A range of bytes in some memory.
+struct Region {
+  void* data = nullptr;
+  std::int64_t bytes = 0;
+
+  template <class T>
+  PLACELAB_HOST_DEVICE T* as() const {
+    return static_cast<T*>(data);
+  }
+};
+
+/// What a kernel reads and writes. `out` may be the same as an input, and an input may be empty.
+struct Buffers {
+  Region a;
+  Region b;
+  Region out;
+};
+
+/// Maps each element of a dense output to an element of up to two inputs. It serves broadcasting,
+/// transposing and slicing alike. All figures count elements.
+struct Walk {
+  static constexpr int kMaxRank = 32;
+  struct Axis {
+    std::int64_t count;
+    std::int64_t a;
+    std::int64_t b;
+  };
+  struct Offsets {
+    std::int64_t a;
+    std::int64_t b;
+  };
+
+  std::int64_t size = 1;
+  std::int64_t start = 0;  ///< In input a.
+  int rank = 1;
+  Axis axes[kMaxRank] = {{1, 0, 0}};  // NOLINT(*-c-arrays): std::array is not for device code.
+
+  /// Adds an inner axis, merging it with the last where the two are contiguous.
+  void push(Axis axis) {
+    size *= axis.count;
+    if (axis.count == 1) return;
+    Axis& last = axes[rank - 1];
+    if (last.count == 1 || (last.a == axis.a * axis.count && last.b == axis.b * axis.count)) {
+      last = {last.count * axis.count, axis.a, axis.b};
+    } else {
+      axes[rank++] = axis;
+    }
+  }
+
+  PLACELAB_HOST_DEVICE Offsets at(std::int64_t index) const {
+    Offsets offsets{start, 0};
+    for (int i = rank - 1; i > 0; --i) {
+      const std::int64_t position = index % axes[i].count;
+      index /= axes[i].count;
+      offsets.a += position * axes[i].a;
+      offsets.b += position * axes[i].b;
+    }
+    return {offsets.a + index * axes[0].a, offsets.b + index * axes[0].b};
+  }
+};
+
+/// Rows of updates, each with `depth` indices into the leading axes of the output.
+struct ScatterLayout {
+  std::int64_t rows = 0;
+  std::int64_t row_size = 1;
+  int depth = 0;
+  std::int64_t dims[Walk::kMaxRank] = {};  // NOLINT(*-c-arrays)
+
+  /// The row of the output that update `row` replaces, or -1 if its index is out of range.
+  template <class Index>
+  PLACELAB_HOST_DEVICE std::int64_t target(const Index* indices, std::int64_t row) const {
+    std::int64_t flat = 0;
+    for (int axis = 0; axis < depth; ++axis) {
+      const std::int64_t index = indices[row * depth + axis];
+      if (index < 0 || index >= dims[axis]) return -1;
+      flat = flat * dims[axis] + index;
+    }
+    return flat;
+  }
+};
+
+/// A sum over the middle axis of [outer, length, inner].
+struct SumLayout {
+  std::int64_t outer = 1;
+  std::int64_t length = 1;
+  std::int64_t inner = 1;
+};
+
+/// c[m,n] = op(a)[m,k] x op(b)[k,n], column-major as in BLAS. No dimension is zero.
+struct Gemm {
+  DType dtype;
+  bool transpose_a;
+  bool transpose_b;
+  int m;
+  int n;
+  int k;
+  Region a;
+  int lda;
+  Region b;
+  int ldb;
+  Region c;
+  int ldc;
+};
+
+}  // namespace placelab

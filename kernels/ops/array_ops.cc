@@ -1,0 +1,158 @@
+// Ops that make tensors or move their elements.
+#include "core/graph/shape_rules.h"
+#include "kernels/backend.h"
+#include "kernels/registry.h"
+
+namespace placelab {
+namespace {
+
+// As in TensorFlow, a constant is sent to its device once, and stays for the session's life.
+Kernel constant(const Node& node, Resources& resources) {
+  struct Resident {
+    std::mutex mutex;
+    std::map<const Memory*, Tensor> copies;
+  };
+  return [value = node.attrs.get<Tensor>("value"),
+          resident = resources.get<Resident>("constant:" + node.name)](const Call& call) {
+    Memory& memory = call.worker().memory();
+    if (&value.memory() == &memory) {
+      call.output() = value;
+      return;
+    }
+    const std::scoped_lock lock(resident->mutex);
+    Tensor& copy = resident->copies[&memory];
+    if (!copy.has_value()) copy = value.to(memory);
+    call.output() = copy;
+  };
+}
+
+void identity(const Call& call) { call.output() = call.input(0); }
+
+void reshape(const Call& call) {
+  call.output() = call.input(0).reshaped(reshaped_shape(call.input(0).shape(), call.input(1)));
+}
+
+Kernel shape(const Node& node, Resources& /*resources*/) {
+  return [narrow = node.attrs.get<DType>("out_type") == DType::int32](const Call& call) {
+    const Shape& dims = call.input(0).shape();
+    if (narrow && std::any_of(dims.begin(), dims.end(), [](auto dim) { return dim > INT32_MAX; })) {
+      reject("shape {} does not fit int32. Ask for int64.", dims);
+    }
+    call.output() = narrow ? Tensor::of(std::vector<std::int32_t>(dims.begin(), dims.end()))
+                           : Tensor::of(std::vector<std::int64_t>(dims.begin(), dims.end()));
+  };
+}
+
+void zeros_like(const Call& call) {
+  Tensor& y = call.allocate(call.input(0).dtype(), call.input(0).shape());
+  if (y.size() > 0) backend(call).fill(nullptr, y);
+}
+
+void fill(const Call& call) {
+  const Tensor& value = call.input(1);
+  require_rank(value.shape(), 0, "the value");
+  Tensor& y = call.allocate(value.dtype(), shape_from(call.input(0)));
+  if (y.size() > 0) backend(call).fill(&value, y);
+}
+
+void range(const Call& call) {
+  const Tensor& start = call.input(0);
+  Tensor& y = call.allocate(start.dtype(), {range_length(start, call.input(1), call.input(2))});
+  if (y.size() > 0) backend(call).range(start, call.input(2), y);
+}
+
+void gather(const Call& call, const Shape& shape, const Walk& walk) {
+  const Tensor& x = call.input(0);
+  if (walk.size == x.size() && walk.rank == 1 && walk.axes[0].a >= 0) {
+    call.output() = x.reshaped(shape);  // Every element stays in its place.
+    return;
+  }
+  Tensor& y = call.allocate(x.dtype(), shape);
+  if (y.size() > 0) backend(call).gather(x, walk, y);
+}
+
+void transpose(const Call& call) {
+  const Shape& input = call.input(0).shape();
+  const Shape output = transposed_shape(input, call.input(1));
+  gather(call, output, transpose_walk(input, call.input(1).to_indices()));
+}
+
+Kernel strided_slice(const Node& node, Resources& /*resources*/) {
+  return [masks = node.attrs](const Call& call) {
+    const Shape& input = call.input(0).shape();
+    const Slice slice = resolve_slice(input, call.input(1), call.input(2), call.input(3), masks);
+    const std::vector<std::int64_t> strides = strides_of(input);
+    Walk walk;
+    for (size_t i = 0; i < strides.size(); ++i) {
+      walk.start += slice.axes[i].start * strides[i];
+      walk.push({slice.axes[i].count, slice.axes[i].step * strides[i], 0});
+    }
+    gather(call, slice.shape, walk);
+  };
+}
+
+void scatter_update(const Call& call) {
+  const Tensor& x = call.input(0);
+  const Tensor& indices = call.input(1);
+  const Tensor& updates = call.input(2);
+  check_scatter(x.shape(), indices.shape(), updates.shape());
+  const bool shared_with_inputs = x.data() == updates.data() || x.data() == indices.data();
+  if (updates.size() == 0 || (call.owns_input(0) && !shared_with_inputs)) {
+    call.output() = x;
+  } else {
+    Walk all;
+    all.push({x.size(), 1, 0});
+    backend(call).gather(x, all, call.allocate(x.dtype(), x.shape()));
+  }
+  if (updates.size() == 0) return;
+  ScatterLayout layout{.depth = static_cast<int>(indices.shape()[indices.shape().rank() - 1])};
+  for (int axis = 0; axis < x.shape().rank(); ++axis) {
+    layout.dims[axis] = x.shape()[axis];
+    if (axis >= layout.depth) layout.row_size *= x.shape()[axis];
+  }
+  layout.rows = updates.size() / layout.row_size;
+  backend(call).scatter(indices, updates, layout, call.output());
+}
+
+}  // namespace
+
+void add_array_kernels(KernelRegistry& registry) {
+  OpKernels(registry, "Const", "dtype", constant).cpu().gpu(kAllButInt32).gpu_on_host();
+  OpKernels(registry, "Identity", "T", plain(identity))
+      .cpu()
+      .gpu(kAllButInt32)
+      .gpu_on_host({DType::int32, DType::resource});
+  OpKernels(registry, "Reshape", "T", plain(reshape)).cpu().gpu(kAllButInt32, {"shape"}).gpu_on_host();
+  OpKernels(registry, "ZerosLike", "T", plain(zeros_like))
+      .cpu(kAllTypes)
+      .gpu(kAllButInt32)
+      .gpu({DType::int32}, {"y"});
+  OpKernels(registry, "Fill", "T", plain(fill))
+      .cpu(kAllTypes)
+      .gpu(kAllButInt32, {"dims"})
+      .where("index_type", DType::int32)
+      .gpu_on_host();
+  OpKernels(registry, "Range", "Tidx", plain(range))
+      .cpu(kNumbers)
+      .gpu(kFloatsAndInt64, {"start", "limit", "delta"})
+      .gpu_on_host();
+  OpKernels(registry, "Transpose", "T", plain(transpose)).cpu(kAllTypes).gpu(kAllTypes, {"perm"});
+  OpKernels(registry, "StridedSlice", "T", strided_slice)
+      .cpu(kAllTypes)
+      .gpu(kAllButInt32, {"begin", "end", "strides"})
+      .gpu_on_host();
+  for (const DType index : {DType::int32, DType::int64}) {
+    OpKernels(registry, "Shape", "T", shape)
+        .where("out_type", index)
+        .cpu()
+        .gpu(kAllButInt32, {"output"})
+        .gpu_on_host();
+    OpKernels(registry, "TensorScatterUpdate", "T", plain(scatter_update))
+        .where("Tindices", index)
+        .cpu(kAllTypes)
+        .gpu({DType::float32, DType::float64, DType::int64})
+        .gpu_on_host();
+  }
+}
+
+}  // namespace placelab

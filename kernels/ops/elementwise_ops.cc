@@ -1,0 +1,56 @@
+#include "core/graph/shape_rules.h"
+#include "kernels/backend.h"
+#include "kernels/formulas.h"
+#include "kernels/registry.h"
+
+namespace placelab {
+namespace {
+
+// Writes over an input that nothing else will read, which saves memory and keeps the cache warm.
+Tensor& reuse_or_allocate(const Call& call, DType dtype, const Shape& shape) {
+  for (int port = 0; port < call.input_count(); ++port) {
+    const Tensor& input = call.input(port);
+    if (input.dtype() == dtype && call.owns_input(port) && input.shape() == shape) {
+      return call.output() = input;
+    }
+  }
+  return call.allocate(dtype, shape);
+}
+
+void unary(const Call& call, int formula) {
+  const Tensor& x = call.input(0);
+  Tensor& y = reuse_or_allocate(call, kFormulas[formula].out, x.shape());
+  if (y.size() > 0) backend(call).map(formula, x, y);
+}
+
+void binary(const Call& call, int formula) {
+  const Tensor& x = call.input(0);
+  const Tensor& y = call.input(1);
+  const DType dtype = kFormulas[formula].out;
+  Tensor& z = x.shape() == y.shape()
+                  ? reuse_or_allocate(call, dtype, x.shape())
+                  : reuse_or_allocate(call, dtype, broadcast_shape(x.shape(), y.shape()));
+  if (z.size() > 0) backend(call).combine(formula, x, y, z);
+}
+
+}  // namespace
+
+void add_elementwise_kernels(KernelRegistry& registry) {
+  for (int formula = 0; formula < Formulas::kSize; ++formula) {
+    const FormulaInfo& info = kFormulas[formula];
+    const bool cast = info.op == "Cast";
+    OpKernels kernels(registry, info.op, cast ? "SrcT" : "T", [formula](const Node&, Resources&) {
+      return kFormulas[formula].inputs == 1 ? Kernel([formula](const Call& call) { unary(call, formula); })
+                                            : Kernel([formula](const Call& call) { binary(call, formula); });
+    });
+    if (cast) kernels.where("DstT", info.out);
+    kernels.cpu({info.in});
+    if (cast || info.in != DType::int32) {
+      kernels.gpu({info.in});
+    } else if (info.int32_on_gpu) {
+      kernels.gpu_on_host();
+    }
+  }
+}
+
+}  // namespace placelab

@@ -1,0 +1,133 @@
+// MatMul, the reductions and random numbers.
+#include <atomic>
+#include <climits>
+
+#include "core/graph/shape_rules.h"
+#include "kernels/backend.h"
+#include "kernels/formulas.h"
+#include "kernels/registry.h"
+
+namespace placelab {
+namespace {
+
+int blas_dimension(std::int64_t dim) {
+  if (dim > INT_MAX) {
+    throw Error(ErrorCode::unimplemented, "a matrix dimension of {} is past BLAS's limit of {}", dim, INT_MAX);
+  }
+  return static_cast<int>(dim);
+}
+
+Kernel matmul(const Node& node, Resources& /*resources*/) {
+  return [transpose_a = node.attrs.get_or("transpose_a", false),
+          transpose_b = node.attrs.get_or("transpose_b", false)](const Call& call) {
+    const Tensor& a = call.input(0);
+    const Tensor& b = call.input(1);
+    Tensor& c = call.allocate(a.dtype(), matmul_shape(a.shape(), b.shape(), transpose_a, transpose_b));
+    if (c.size() == 0) return;
+    if (a.size() == 0) return backend(call).fill(nullptr, c);
+    // Read by columns, a row-major matrix is its own transpose, so ask for c' = b' x a'.
+    const Gemm gemm{.dtype = a.dtype(),
+                    .transpose_a = transpose_b,
+                    .transpose_b = transpose_a,
+                    .m = blas_dimension(c.shape()[1]),
+                    .n = blas_dimension(c.shape()[0]),
+                    .k = blas_dimension(a.shape()[transpose_a ? 0 : 1]),
+                    .a = region(b),
+                    .lda = blas_dimension(b.shape()[1]),
+                    .b = region(a),
+                    .ldb = blas_dimension(a.shape()[1]),
+                    .c = region(c),
+                    .ldc = blas_dimension(c.shape()[1])};
+    backend(call).multiply(gemm, b, a, c);
+  };
+}
+
+Tensor converted(Backend& device, const Tensor& x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  Tensor y = Tensor::allocate(dtype, x.shape(), device.memory());
+  if (y.size() > 0) device.map(find_formula("Cast", x.dtype(), dtype), x, y);
+  return y;
+}
+
+// Sums `x` over the axes in `mask`, first bringing them together if they are apart.
+void sum_axes(Backend& device, Tensor x, std::uint64_t mask, Tensor& y) {
+  if (x.size() == 0) return device.fill(nullptr, y);
+  SumLayout layout;
+  bool apart = false;
+  std::vector<std::int64_t> order;
+  std::vector<std::int64_t> reduced;
+  for (int axis = 0; axis < x.shape().rank(); ++axis) {
+    const std::int64_t dim = x.shape()[axis];
+    const bool reduce = (mask >> axis & 1) != 0;
+    apart = apart || (reduce && dim > 1 && layout.inner > 1);
+    (reduce ? layout.length : layout.length > 1 ? layout.inner : layout.outer) *= dim;
+    (reduce ? reduced : order).push_back(axis);
+  }
+  if (apart) {
+    order.insert(order.end(), reduced.begin(), reduced.end());
+    Tensor rows = Tensor::allocate(x.dtype(), {x.size()}, device.memory());
+    device.gather(x, transpose_walk(x.shape(), order), rows);
+    x = std::move(rows);
+    layout = {y.size(), layout.length, 1};
+  }
+  device.sum(x, layout, y);
+}
+
+void divide(Backend& device, Tensor& sums, std::int64_t count) {
+  const DType dtype = sums.dtype();
+  if (dtype == DType::int64) {  // Only the CPU has this kernel.
+    for (auto& sum : std::span(sums.data<std::int64_t>(), sums.size())) {
+      sum /= std::max<std::int64_t>(count, 1);
+    }
+    return;
+  }
+  // A range of one puts the count in device memory without a copy.
+  const Tensor on_host = Tensor::filled(dtype, {}, static_cast<double>(count));
+  Tensor divisor = Tensor::allocate(dtype, {}, device.memory());
+  device.range(on_host, on_host, divisor);
+  device.combine(find_formula("RealDiv", dtype, dtype), sums, divisor, sums);
+}
+
+Kernel reduction(const Node& node, Resources& /*resources*/) {
+  return [mean = node.op == "Mean", keep_dims = node.attrs.get_or("keep_dims", false)](const Call& call) {
+    Backend& device = backend(call);
+    const Tensor& x = call.input(0);
+    const Tensor& axes = call.input(1);
+    const DType wide = x.dtype() == DType::float16         ? DType::float32
+                       : x.dtype() == DType::int32 && mean ? DType::int64
+                                                           : x.dtype();
+    Tensor y = Tensor::allocate(wide, reduced_shape(x.shape(), axes, keep_dims), device.memory());
+    if (y.size() > 0) {
+      sum_axes(device, converted(device, x, wide), reduced_axes(x.shape().rank(), axes), y);
+      if (mean) divide(device, y, x.size() / y.size());
+    }
+    call.output() = converted(device, y, x.dtype());
+  };
+}
+
+Kernel random_normal(const Node& node, Resources& resources) {
+  const auto seed = static_cast<std::uint64_t>(node.attrs.get<std::int64_t>("seed"));
+  return [seed, dtype = node.attrs.get<DType>("dtype"),
+          draws = resources.get<std::atomic<std::uint64_t>>(
+              fmt::format("random:{}:{}", node.name, seed))](const Call& call) {
+    Tensor& y = call.allocate(dtype, shape_from(call.input(0)));
+    if (y.size() > 0) backend(call).random_normal({y.size(), seed, (*draws)++}, y);
+  };
+}
+
+}  // namespace
+
+void add_math_kernels(KernelRegistry& registry) {
+  OpKernels(registry, "MatMul", "T", matmul).cpu(kNumbers).gpu(kFloats);
+  OpKernels(registry, "Sum", "T", reduction)
+      .cpu(kNumbers)
+      .gpu(kFloatsAndInt64, {"reduction_indices"})
+      .gpu_on_host();
+  OpKernels(registry, "Mean", "T", reduction).cpu(kNumbers).gpu(kFloats, {"reduction_indices"});
+  OpKernels(registry, "RandomStandardNormal", "dtype", random_normal)
+      .cpu(kFloats)
+      .where("T", DType::int32)
+      .gpu(kFloats, {"shape"});
+}
+
+}  // namespace placelab

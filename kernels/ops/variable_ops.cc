@@ -1,0 +1,84 @@
+// Resource variables. A read shares the value, and an update writes in place only if no read still
+// holds it, so a reader never sees a change.
+#include "kernels/backend.h"
+#include "kernels/formulas.h"
+#include "kernels/registry.h"
+
+namespace placelab {
+namespace {
+
+struct VariableState {
+  std::mutex mutex;
+  std::string name;
+  Tensor value;
+};
+
+// A handle is a host tensor that holds the address of state that the session owns.
+Kernel handle(const Node& node, Resources& resources) {
+  const auto variable = resources.get<VariableState>("variable:" + node.name);
+  const std::scoped_lock lock(variable->mutex);
+  variable->name = node.name;
+  const Tensor address = Tensor::allocate(DType::resource, {});
+  *address.data<VariableState*>() = variable.get();
+  return [address](const Call& call) { call.output() = address; };
+}
+
+VariableState& variable_of(const Call& call) { return **call.input(0).data<VariableState*>(); }
+
+// The caller holds the lock.
+Tensor& value_of(VariableState& variable) {
+  if (!variable.value.has_value()) {
+    throw Error(ErrorCode::failed_precondition,
+                "variable '{}' has no value yet. Run the graph's initializer() first.", variable.name);
+  }
+  return variable.value;
+}
+
+void read(const Call& call) {
+  VariableState& variable = variable_of(call);
+  const std::scoped_lock lock(variable.mutex);
+  call.output() = value_of(variable);
+}
+
+void require_shape(const VariableState& variable, const Shape& wanted, const Tensor& value) {
+  if (!wanted.compatible_with(value.shape())) {
+    reject("variable '{}' has shape {}, but the value has shape {}", variable.name, wanted, value.shape());
+  }
+}
+
+Kernel assign(const Node& node, Resources& /*resources*/) {
+  return [shape = node.attrs.get<Shape>("shape")](const Call& call) {
+    VariableState& variable = variable_of(call);
+    const std::scoped_lock lock(variable.mutex);
+    require_shape(variable, shape, call.input(1));
+    variable.value = call.input(1);
+  };
+}
+
+Kernel update(const Node& node, Resources& /*resources*/) {
+  const DType dtype = node.attrs.get<DType>("dtype");
+  const int formula = find_formula(node.op == "AssignAddVariableOp" ? "AddV2" : "Sub", dtype, dtype);
+  return [formula](const Call& call) {
+    VariableState& variable = variable_of(call);
+    const std::scoped_lock lock(variable.mutex);
+    Tensor& value = value_of(variable);
+    require_shape(variable, value.shape(), call.input(1));
+    Tensor next = value.unique() ? value : Tensor::allocate(value.dtype(), value.shape(), value.memory());
+    if (next.size() > 0) backend(call).combine(formula, value, call.input(1), next);
+    value = std::move(next);
+  };
+}
+
+}  // namespace
+
+void add_variable_kernels(KernelRegistry& registry) {
+  // With no int32 handle on a GPU, an int32 variable and all its ops stay on the CPU.
+  OpKernels(registry, "VarHandleOp", "dtype", handle).cpu().gpu(kAllButInt32, {"resource"});
+  OpKernels(registry, "ReadVariableOp", "dtype", plain(read)).cpu().gpu({}, {"resource"});
+  OpKernels(registry, "AssignVariableOp", "dtype", assign).cpu(kAllTypes).gpu(kAllTypes, {"resource"});
+  for (const auto* op : {"AssignAddVariableOp", "AssignSubVariableOp"}) {
+    OpKernels(registry, op, "dtype", update).cpu(kNumbers).gpu(kNumbers, {"resource"});
+  }
+}
+
+}  // namespace placelab

@@ -1,0 +1,23 @@
+"""Turn result files into one HTML page and its plots."""
+
+import argparse
+import subprocess
+from pathlib import Path
+
+from .page import write_report
+from .results import BadResults, load
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="placelab_report", description=__doc__)
+    parser.add_argument("results", type=Path, nargs="+", help="JSON files from scenarios and sweeps")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="the folder to write to")
+    args = parser.parse_args()
+    try:
+        print(write_report([load(path) for path in args.results], args.output).resolve())
+    except (BadResults, OSError, subprocess.CalledProcessError) as error:
+        parser.exit(2, f"{parser.prog}: {error}\n")
+
+
+if __name__ == "__main__":
+    main()

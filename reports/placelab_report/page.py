@@ -1,0 +1,116 @@
+"""Puts the results together as one page."""
+
+import base64
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from . import graphs, plots
+from .panels import Panel, panels
+from .results import Results, Scenario, Sweep
+from .units import bytes_text, time_text
+
+QUESTIONS = [
+    "Why is my op not on the GPU?",
+    "Which ops are GPU-accelerated?",
+    "Why is my tensor not where I expect?",
+    "Which device is my program using?",
+    "Can the device change at run time?",
+]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One scenario, as run on each driver and machine."""
+
+    runs: list[Scenario]
+
+    @property
+    def shown(self) -> Scenario:
+        """A failure if there is one, and otherwise a run on a card for preference."""
+        order = ["failed", "passed", "skipped"]
+        return min(self.runs, key=lambda run: (order.index(run.status), run.driver != "cuda"))
+
+
+@dataclass(frozen=True)
+class Chart:
+    panel: Panel
+    file: str
+    png: bytes
+
+
+@dataclass(frozen=True)
+class Section:
+    sweep: Sweep
+    machine: int
+    charts: list[Chart]
+
+
+def _cases(results: list[Results]) -> list[Case]:
+    runs: dict[str, list[Scenario]] = {}
+    for result in results:
+        for scenario in result.scenarios:
+            runs.setdefault(scenario.name, []).append(scenario)
+    return [Case(members) for members in runs.values()]
+
+
+def _sections(results: list[Results], machines: list[dict[str, str]]) -> list[Section]:
+    sections = []
+    taken: Counter[str] = Counter()
+    for result in results:
+        for sweep in result.sweeps:
+            charts = []
+            for panel in panels(sweep):
+                words = re.findall("[a-z0-9]+", f"{sweep.name} {panel.variant} {panel.mode}".lower())
+                name = "-".join(words)[:100]
+                taken[name] += 1
+                file = f"{name}.png" if taken[name] == 1 else f"{name}.{taken[name]}.png"
+                charts.append(Chart(panel, file, plots.plot(sweep.name, panel)))
+            sections.append(Section(sweep, machines.index(result.machine) + 1, charts))
+    names = [section.sweep.name for section in sections]
+    return sorted(sections, key=lambda section: names.index(section.sweep.name))
+
+
+def _data_url(data: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def _write(path: Path, data: bytes) -> None:
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_report(results: list[Results], folder: Path) -> Path:
+    """Write index.html, which needs no other file, and each plot beside it as a PNG."""
+    machines: list[dict[str, str]] = []
+    for result in results:
+        if result.machine not in machines:
+            machines.append(result.machine)
+    sections = _sections(results, machines)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        data_url=_data_url, drawn=graphs.draw, colour=graphs.colour_of, bytes=bytes_text, time=time_text
+    )
+    page = environment.get_template("report.html").render(
+        questions=QUESTIONS, cases=_cases(results), sections=sections, machines=machines
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    for section in sections:
+        for chart in section.charts:
+            _write(folder / chart.file, chart.png)
+    _write(folder / "index.html", page.encode(errors="replace"))
+    return folder / "index.html"

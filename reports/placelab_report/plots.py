@@ -1,0 +1,73 @@
+"""Draws one panel of a sweep."""
+
+import io
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
+
+from .panels import Line, Panel, crossover
+from .units import time_text
+
+# Okabe and Ito's colours, which most colour-blind readers can tell apart.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
+STYLE = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
+
+
+def _draw_line(axes: Axes, line: Line, colour: str, verdict: str = "") -> None:
+    measured = line.source == "measured"
+    axes.plot(
+        list(line.times),
+        list(line.times.values()),
+        color=colour,
+        linestyle="-" if measured else "--",
+        linewidth=1.8 if measured else 1.4,
+        marker="o" if measured else "",
+        markersize=3,
+        label=f" {line.series}, {line.source}" + (f": faster {verdict}" if verdict else ""),
+    )
+    spread = [(p.x, min(p.samples_us), max(p.samples_us)) for p in line.points if p.samples_us]
+    if spread:
+        sizes, fastest, slowest = zip(*spread, strict=True)
+        axes.fill_between(sizes, fastest, slowest, color=colour, alpha=0.2, linewidth=0)
+    kernels = {point.x: point.device_us for point in line.points if point.device_us}
+    if kernels:
+        label = "   its kernels alone, by events"
+        axes.plot(list(kernels), list(kernels.values()), color=colour, linewidth=0.7, label=label)
+
+
+def _label_axes(axes: Axes, panel: Panel, lines: list[Line]) -> None:
+    axes.set(xscale="log", yscale="log", xlabel=panel.x_label, ylabel="time per step")
+    sizes = sorted({x for line in lines for x in line.times})
+    if panel.x_label != "elements":
+        axes.set_xticks(sizes[:: 1 + (len(sizes) - 1) // (5 if panel.x_label == "bytes" else 9)])
+    exact = panel.x_label not in ("elements", "bytes")
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}" if exact else panel.size_text(x)))
+    axes.xaxis.set_minor_locator(NullLocator())
+    low, high = axes.get_ylim()
+    times = FuncFormatter(lambda y, _: time_text(y))
+    axes.yaxis.set_major_formatter(times)
+    axes.yaxis.set_minor_formatter(times if high < 12 * low else NullFormatter())
+    axes.grid(color="#e4e4e4", linewidth=0.6)
+
+
+def plot(title: str, panel: Panel) -> bytes:
+    """A PNG, with log axes. Measured lines are solid, with their spread, and modelled ones dashed."""
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(5.2, 4.7), dpi=130)
+        axes = figure.add_axes((0.155, 0.34, 0.815, 0.59))
+        if panel.baseline:
+            _draw_line(axes, panel.baseline, "#222222")
+        for i, line in enumerate(panel.lines):
+            colour = COLOURS[i % len(COLOURS)]
+            _draw_line(axes, line, colour, panel.verdict(line))
+            found = crossover(panel.baseline, line) if panel.baseline else None
+            if found and found[0] > min(line.times):
+                axes.plot(*found, marker="D", color=colour, markeredgecolor="white", markersize=7, zorder=5)
+        _label_axes(axes, panel, [*panel.lines, *filter(None, [panel.baseline])])
+        axes.set_title(", ".join(filter(None, [title, panel.variant, panel.mode])), fontsize=11, loc="left")
+        figure.legend(loc="upper left", bbox_to_anchor=(0.03, 0.245), frameon=False, fontsize=9.5, labelspacing=0.3)
+        png = io.BytesIO()
+        figure.savefig(png, format="png")
+    return png.getvalue()

@@ -1,0 +1,152 @@
+import json
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from placelab_report import graphs, page, results
+from placelab_report.panels import crossover, panels
+from placelab_report.units import bytes_text, count_text, time_text
+
+HOSTILE = '<script>alert(1)</script> "q" \\N &lt; $\\frac$ Ωμέγα'
+
+
+def scenario(**changes):
+    op = {
+        "name": "y",
+        "op": "Sqrt",
+        "inputs": ["x:0"],
+        "requested": "",
+        "device": "GPU:0",
+        "host_memory": False,
+        "reason": "It is first.",
+        "runs": 1,
+    }
+    copy = {"tensor": "x:0", "consumer": "y", "from": "CPU:0", "to": "GPU:0", "bytes": 12, "runs": 1}
+    return {
+        "name": "case",
+        "question": 0,
+        "description": "A case.",
+        "driver": "virtual",
+        "status": "passed",
+        "messages": [],
+        "answer": "The answer.",
+        "claims": [{"claim": "A claim.", "verdict": "holds", "finding": "A finding."}],
+        "pictures": [{"title": "Step", "ops": [op | changes.pop("op", {})], "copies": [copy]}],
+    } | changes
+
+
+def sweep(cpu, gpu, mode="with copies", **changes):
+    def points(times, **fields):
+        return [{"variant": "v", "x": 10**i, "time_us": t} | fields for i, t in enumerate(times)]
+
+    rows = points(cpu, mode=None, series="CPU", source="measured")
+    rows += points(gpu, mode=mode, series=changes.pop("series", "T4"), source="modelled")
+    return {"name": "s", "title": "S", "note": "", "x_label": "elements", "points": rows} | changes
+
+
+def load(folder, **content):
+    path = folder / "results.json"
+    path.write_text(json.dumps({"format": 1, "machine": {"CPU": "a CPU"}} | content))
+    return results.load(path)
+
+
+class Page(HTMLParser):
+    def __init__(self, folder, *loaded):
+        super().__init__()
+        self.text, self.tags, self.links = "", set(), []
+        self.feed(page.write_report(list(loaded), folder / "report").read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.parametrize(
+    ("gpu", "mode", "verdict"),
+    [
+        ([10**1.5] * 3, "resident", "from 31.6"),
+        ([0.5, 5, 50], "resident", "always"),
+        ([2, 20, 200], "with copies", "never, with copies"),
+        ([2, 20, 200], "resident", "never"),
+        ([2, 5, 200], "resident", "only at some sizes"),
+    ],
+)
+def test_crossover_in_words(tmp_path, gpu, mode, verdict):
+    (panel,) = panels(load(tmp_path, sweeps=[sweep([1, 10, 100], gpu, mode)]).sweeps[0])
+    assert panel.verdict(panel.lines[0]) == verdict
+
+
+def test_crossover_is_the_last_one(tmp_path):
+    (panel,) = panels(load(tmp_path, sweeps=[sweep([1, 10, 100], [0.5, 20, 50])]).sweeps[0])
+    assert crossover(panel.baseline, panel.lines[0]) == pytest.approx((10**1.5, 10**1.5))
+
+
+def test_page_needs_no_other_file(tmp_path):
+    shown = Page(tmp_path, load(tmp_path, scenarios=[scenario()], sweeps=[sweep([1, 9], [3, 3])]))
+    assert all(link.startswith(("#", "data:")) for link in shown.links)
+    assert shown.text.index("The answer.") < shown.text.index("A finding.") < shown.text.index("a CPU")
+    assert (tmp_path / "report" / "s-v-with-copies.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_failure_on_one_driver_withdraws_the_verdict_and_the_answer(tmp_path):
+    failed = scenario(driver="cuda", status="failed", messages=["value 0 is wrong"])
+    text = Page(tmp_path, load(tmp_path, scenarios=[scenario(), failed])).text
+    assert "1 failed" in text
+    assert "value 0 is wrong" in text
+    assert "A finding." not in text
+    assert "The answer." not in text
+
+
+def test_a_failed_point_is_shown_and_not_plotted(tmp_path):
+    broken = sweep([1, 9], [3, 3])
+    broken["points"][1] |= {"time_us": None, "error": "element 3 is wrong"}
+    loaded = load(tmp_path, sweeps=[broken])
+    assert panels(loaded.sweeps[0])[0].baseline.times == {1: 1}
+    assert "element 3 is wrong" in Page(tmp_path, loaded).text
+
+
+def test_names_stay_text(tmp_path):
+    loaded = load(
+        tmp_path,
+        scenarios=[scenario(description=HOSTILE, op={"op": HOSTILE})],
+        sweeps=[sweep([1, 9], [3, 3], name="../" + HOSTILE, series=HOSTILE)],
+    )
+    shown = Page(tmp_path, loaded)
+    assert HOSTILE in shown.text
+    assert "script" not in shown.tags
+    assert not list(tmp_path.glob("*.png"))
+    drawing = ElementTree.fromstring(graphs.draw(loaded.scenarios[0].pictures[0]))
+    assert HOSTILE in "".join(drawing.itertext())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{", "line 1"),
+        ("[]", "cannot read"),
+        ('{"format": 2}', "its format is 2"),
+        ('{"format": 1}', "'machine' is missing"),
+        (json.dumps({"format": 1, "machine": {}, "sweeps": [sweep([0], [1])]}), "not positive"),
+    ],
+)
+def test_bad_results_are_named_and_spare_the_old_report(tmp_path, text, cause):
+    (tmp_path / "bad.json").write_text(text)
+    (tmp_path / "index.html").write_text("old")
+    command = [sys.executable, "-m", "placelab_report", tmp_path / "bad.json", "-o", tmp_path]
+    ran = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True, check=False)
+    assert ran.returncode == 2
+    assert "bad.json" in ran.stderr
+    assert cause in ran.stderr
+    assert (tmp_path / "index.html").read_text() == "old"
+
+
+def test_units():
+    assert [time_text(t) for t in (0.25, 999.7, 2.5e6)] == ["250 ns", "1 ms", "2.5 s"]
+    assert [bytes_text(n) for n in (12, 4096, 4e6)] == ["12 B", "4 KiB", "3.81 MiB"]
+    assert count_text(2**20) == "1.05M"

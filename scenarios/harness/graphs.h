@@ -1,0 +1,21 @@
+// The graphs that both a scenario and a sweep run.
+#pragma once
+
+#include "placelab.h"
+
+namespace placelab::scenarios {
+
+/// Copies a square matrix into zeros, a row for each TensorScatterUpdate, inside a function.
+/// The published example reshapes each row to `[1]`, which `as_published` does too.
+Output copy_row_by_row(GraphBuilder& g, const Output& matrix, bool as_published = false);
+/// The same copy with one TensorScatterUpdate.
+Output copy_all_rows(GraphBuilder& g, const Output& matrix);
+
+/// The square of `x`: on GPU:0 if `use_gpu`, and otherwise on the CPU.
+Output square_on_either(GraphBuilder& g, const Output& use_gpu, const Output& x);
+
+/// Values in [0.5, 1.5) that float16 holds exactly, and that depend only on position and `seed`.
+Tensor sample(DType dtype, const Shape& shape, int seed = 0);
+double sample_at(std::int64_t index, int seed = 0);
+
+}  // namespace placelab::scenarios

@@ -1,0 +1,106 @@
+// Runs scenarios by name, and writes their results for the report.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <cstring>
+
+#include "scenarios/harness/picture.h"
+
+namespace placelab::scenarios {
+namespace {
+
+constexpr int kSkipped = 77;  // For ctest's SKIP_RETURN_CODE.
+
+Json outcome(const char* status, const std::vector<std::string>& messages) {
+  return {{"status", status}, {"messages", messages}};
+}
+
+Json run(const Registration& entry, bool on_cuda) {
+  Scenario scenario(on_cuda);
+  try {
+    scenario.devices(1);  // Without a card, nothing may pass as run on one.
+    entry.body(scenario);
+    scenario.check(!scenario.claims().empty(), "the scenario judges a claim");
+  } catch (const Skip& skip) {
+    if (scenario.failures().empty()) return outcome("skipped", {skip.why});
+  } catch (const std::exception& error) {
+    scenario.check(false, fmt::format("nothing is thrown, but: {}", error.what()));
+  }
+  Json result = outcome(scenario.failures().empty() ? "passed" : "failed", scenario.failures());
+  result["answer"] = scenario.answer();
+  for (const Claim& claim : scenario.claims()) {
+    result["claims"].push_back({{"claim", claim.text}, {"verdict", to_string(claim.observed)}, {"finding", claim.finding}});
+  }
+  for (const Scenario::Picture& picture : scenario.pictures()) result["pictures"].push_back(to_json(picture));
+  return result;
+}
+
+// In a process of its own, so that a crash fails one scenario and loses no other's results.
+Json run_apart(const Registration& entry, bool on_cuda) {
+  std::FILE* channel = std::tmpfile();
+  std::fflush(stdout);
+  const pid_t child = channel == nullptr ? -1 : fork();
+  if (child == 0) {
+    const std::string text = run(entry, on_cuda).dump(-1, ' ', false, Json::error_handler_t::replace);
+    _exit(std::fputs(text.c_str(), channel) >= 0 && std::fflush(channel) == 0 ? 0 : 1);
+  }
+  int status = 0;
+  if (child < 0 || waitpid(child, &status, 0) < 0) {
+    throw Error(ErrorCode::internal, "cannot start a process: {}", std::strerror(errno));
+  }
+  Json result = status == 0 && std::fseek(channel, 0, SEEK_SET) == 0
+                    ? Json::parse(channel)
+                    : outcome("failed", {WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it ended early"});
+  std::fclose(channel);
+  return result;
+}
+
+int run_all(const std::vector<std::string>& names, const std::string& driver, const std::string& output) {
+  Json results = Json::array();
+  std::map<std::string, int> counts;
+  for (const Registration* entry : registry()) {
+    if (!names.empty() && std::count(names.begin(), names.end(), entry->name) == 0) continue;
+    Json result = {{"name", entry->name}, {"question", static_cast<int>(entry->question)},
+                   {"description", entry->description}, {"driver", driver}};
+    result.update(output.empty() ? run(*entry, driver == "cuda") : run_apart(*entry, driver == "cuda"));
+    const std::string status = result["status"];
+    ++counts[status];
+    std::vector<std::string> verdicts;
+    for (const Json& claim : result.value("claims", Json::array())) verdicts.push_back(claim["verdict"]);
+    fmt::print("{:<8}{:<30}{}\n", status, entry->name, join(verdicts, "; "));
+    for (const std::string message : result["messages"]) fmt::print("    {}\n", message);
+    results.push_back(std::move(result));
+  }
+  fmt::print("{} passed, {} failed, {} skipped\n", counts["passed"], counts["failed"], counts["skipped"]);
+  if (!output.empty()) write_results(output, "scenarios", std::move(results));
+  return counts["failed"] > 0 ? 1 : counts["passed"] == 0 ? kSkipped : 0;
+}
+
+int main(int argc, char** argv) {
+  std::vector<std::string> known;
+  for (const Registration* entry : registry()) known.emplace_back(entry->name);
+  std::vector<std::string> names;
+  std::string driver = "virtual";
+  std::string output;
+  CLI::App app("Runs the documented cases. Exits with 1 if one fails, and 77 if all are skipped.");
+  app.add_option("names", names, "The scenarios to run; all by default")->check(CLI::IsMember(known));
+  app.add_option("--driver", driver, "The kind of GPU")->check(CLI::IsMember({"virtual", "cuda"}));
+  app.add_option("-o,--output", output, "Write the results to this JSON file");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  return run_all(names, driver, output);
+}
+
+}  // namespace
+}  // namespace placelab::scenarios
+
+int main(int argc, char** argv) try {
+  return placelab::scenarios::main(argc, argv);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "scenarios: %s\n", error.what());
+  return 2;
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+namespace placelab::scenarios {
+
+using Json = nlohmann::ordered_json;
+
+/// Writes a result file of the given kind: `content` under that key, and the machine and versions.
+void write_results(const std::string& path, const char* kind, Json content);
+
+}  // namespace placelab::scenarios

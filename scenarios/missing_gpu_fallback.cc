@@ -1,0 +1,42 @@
+#include "scenarios/harness/scenario.h"
+
+namespace placelab::scenarios {
+
+SCENARIO(missing_gpu_fallback, why_not_on_gpu, "sqrt on /GPU:0 with no GPU. Catch the error, and rebuild on the CPU.") {
+  const auto root_on = [](GraphBuilder& g, const char* device) {
+    return g.on(device, [&] { return g.sqrt(g.constant({1.F, 4.F, 9.F}, "x"), "y"); });
+  };
+  GraphBuilder pinned;
+  const Output y = root_on(pinned, "/GPU:0");
+
+  // The nearest code to a RuntimeError is FailedPrecondition: a fault of state, not of argument.
+  ErrorCode code = ErrorCode::failed_precondition;
+  s.expect_error(ErrorCode::invalid_argument, {"'y' asks for GPU:0", "soft placement"}, [&] {
+    try {
+      const Session strict(pinned, s.devices(0));
+    } catch (const Error& error) {
+      code = error.code();
+      throw;
+    }
+  });
+
+  GraphBuilder rebuilt;
+  const Output on_cpu = root_on(rebuilt, "/CPU:0");
+  Session second_try(rebuilt, s.devices(0));
+  s.expect_values(s.run("Rebuilt on the CPU", second_try, {on_cpu}).value(), {1, 2, 3});
+
+  Session soft(pinned, s.devices(0), {.soft_placement = true});
+  const Ran ran = s.run("With soft placement", soft, {y});
+  s.expect_values(ran.value(), {1, 2, 3});
+  s.expect_placed(ran.op("y"), "CPU:0", "soft_missing_device");
+
+  s.judge({"A RuntimeError handler catches the missing GPU.", Verdict::is_false,
+           verdict(code != ErrorCode::invalid_argument),
+           fmt::format("The error is {}, which in TensorFlow is no RuntimeError. Catch that and rebuild, "
+                       "or turn on soft placement.", code)});
+  s.answer(fmt::format("Only a request, a missing kernel or a missing GPU keeps an op off it, never its "
+                       "size: with no GPU, a pinned op raised {}, and soft placement moved it to {} "
+                       "with no error.", code, brief(ran.op("y").device)));
+}
+
+}  // namespace placelab::scenarios
