@@ -22,11 +22,14 @@ void devices(bool json) {
   }
   const CudaFacts& facts = cuda_facts();
   for (const GpuProblem& problem : diagnose(facts).problems) {
-    result["problems"].push_back({{"code", problem.code}, {"message", problem.message}, {"fix", problem.fix}});
-    text += fmt::format("\n{}{}\n  {}\n", found.size() == 1 ? "No GPU. " : "", problem.message, problem.fix);
+    result["problems"].push_back(
+        {{"code", problem.code}, {"message", problem.message}, {"fix", problem.fix}});
+    text += fmt::format("\n{}{}\n  {}\n", found.size() == 1 ? "No GPU. " : "", problem.message,
+                        problem.fix);
   }
   if (facts.visible_devices && !facts.cards.empty()) {
-    text += fmt::format("\nCUDA_VISIBLE_DEVICES is '{}', so other cards may be hidden.\n", *facts.visible_devices);
+    text += fmt::format("\nCUDA_VISIBLE_DEVICES is '{}', so other cards may be hidden.\n",
+                        *facts.visible_devices);
   }
   fmt::print("{}", json ? result.dump(2, ' ', false, Json::error_handler_t::replace) + "\n" : text);
 }

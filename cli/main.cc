@@ -18,7 +18,8 @@ int run(int argc, char** argv) {
     return added;
   };
 
-  command("devices", "List the devices, and say why a GPU is missing", [&] { placelab::cli::devices(json); });
+  command("devices", "List the devices, and say why a GPU is missing",
+          [&] { placelab::cli::devices(json); });
 
   try {
     app.parse(argc, argv);

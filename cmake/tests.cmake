@@ -9,7 +9,7 @@ function(placelab_tests name)
     return()
   endif()
   add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE placelab GTest::gtest_main)
+  target_link_libraries(${name} PRIVATE placelab GTest::gmock GTest::gtest_main)
   target_compile_options(${name} PRIVATE -O1) # Builds in half the time.
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 endfunction()

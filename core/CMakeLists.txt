@@ -19,4 +19,4 @@ file(CONFIGURE OUTPUT builtin_profiles.h CONTENT
   "inline constexpr const char* kBuiltinProfiles[][2] = {\n@profiles@};\n" @ONLY)
 target_include_directories(placelab_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-#placelab_tests(core_tests ${tests})
+placelab_tests(core_tests ${tests})

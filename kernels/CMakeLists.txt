@@ -1,6 +1,9 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
+# Debian prefers the pthread build where both are installed, and that brings a second thread pool.
+set(ENV{PKG_CONFIG_PATH}
+  "$ENV{PKG_CONFIG_PATH}:/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-openmp/pkgconfig")
 pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc ops/*.cc cpu/*.cc gpu/*.cc gpu/virtual/*.cc)
@@ -32,4 +35,4 @@ if(PLACELAB_WITH_CUDA)
   add_dependencies(placelab placelab_cuda)
 endif()
 
-#placelab_tests(kernel_tests ${tests})
+placelab_tests(kernel_tests ${tests})

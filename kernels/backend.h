@@ -61,8 +61,9 @@ template <class Run>
 void visit_range(const Tensor& start, const Tensor& delta, const Tensor& y, const Run& run) {
   visit_dtype(y.dtype(), [&]<class T>(T) {
     if constexpr (!std::is_same_v<T, bool>) {
-      run(RangeBody<T>(), typename RangeBody<T>::Params{y.size(), convert<Wide<T>>(*start.data<T>()),
-                                                        convert<Wide<T>>(*delta.data<T>())});
+      run(RangeBody<T>(),
+          typename RangeBody<T>::Params{y.size(), convert<Wide<T>>(*start.data<T>()),
+                                        convert<Wide<T>>(*delta.data<T>())});
     }
   });
 }

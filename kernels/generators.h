@@ -16,7 +16,8 @@ struct RangeBody {
   };
   static std::int64_t threads(const Params& params) { return params.count; }
 
-  PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Params& params, std::int64_t i) {
+  PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Params& params,
+                                       std::int64_t i) {
     if (i >= params.count) return;
     buffers.out.as<T>()[i] = static_cast<T>(params.start + static_cast<Wide<T>>(i) * params.delta);
   }
@@ -32,8 +33,10 @@ struct Philox {
     for (int round = 0; round < 10; ++round, low += 0x9E3779B9U, high += 0xBB67AE85U) {
       const std::uint64_t first = std::uint64_t{0xD2511F53U} * bits.x;
       const std::uint64_t second = std::uint64_t{0xCD9E8D57U} * bits.z;
-      bits = {static_cast<std::uint32_t>(second >> 32) ^ bits.y ^ low, static_cast<std::uint32_t>(second),
-              static_cast<std::uint32_t>(first >> 32) ^ bits.w ^ high, static_cast<std::uint32_t>(first)};
+      bits = {static_cast<std::uint32_t>(second >> 32) ^ bits.y ^ low,
+              static_cast<std::uint32_t>(second),
+              static_cast<std::uint32_t>(first >> 32) ^ bits.w ^ high,
+              static_cast<std::uint32_t>(first)};
     }
     return bits;
   }
@@ -51,7 +54,8 @@ struct NormalBody {
   using Params = RandomParams;
   static std::int64_t threads(const Params& params) { return (params.count + 1) / 2; }
 
-  PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Params& params, std::int64_t i) {
+  PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Params& params,
+                                       std::int64_t i) {
     if (2 * i >= params.count) return;
     const Philox bits = Philox::at(
         {static_cast<std::uint32_t>(i), static_cast<std::uint32_t>(i >> 32),

@@ -15,7 +15,8 @@ std::vector<int> chosen_cards(const DeviceOptions& options) {
   if (!options.cuda_gpus) return usable;
   if (std::ssize(usable) < *options.cuda_gpus) {
     std::string causes;
-    for (const GpuProblem& problem : problems) causes += fmt::format(" {} {}", problem.message, problem.fix);
+    for (const GpuProblem& problem : problems)
+      causes += fmt::format(" {} {}", problem.message, problem.fix);
     throw Error(ErrorCode::unavailable, "asked for {} CUDA GPUs, and {} can be used.{}",
                 *options.cuda_gpus, usable.size(), causes);
   }
@@ -27,7 +28,8 @@ std::vector<int> chosen_cards(const DeviceOptions& options) {
 
 Devices local_devices(const DeviceOptions& options) {
   if (options.cpus < 1) reject("there must be at least one CPU, not {}", options.cpus);
-  if (options.cuda_gpus.value_or(0) < 0 || options.virtual_gpus < 0 || options.gpu_bytes.value_or(0) < 0) {
+  if (options.cuda_gpus.value_or(0) < 0 || options.virtual_gpus < 0 ||
+      options.gpu_bytes.value_or(0) < 0) {
     reject("a number of GPUs or bytes cannot be negative");
   }
   std::vector<std::shared_ptr<Device>> devices;
@@ -38,7 +40,8 @@ Devices local_devices(const DeviceOptions& options) {
     devices.push_back(make_gpu_device(id, std::move(driver), options));
   };
   for (const int ordinal : chosen_cards(options)) add_gpu(open_cuda_driver(ordinal));
-  for (int i = 0; i < options.virtual_gpus; ++i) add_gpu(make_virtual_driver(options.gpu_bytes.value_or(std::int64_t{2} << 30)));
+  for (int i = 0; i < options.virtual_gpus; ++i)
+    add_gpu(make_virtual_driver(options.gpu_bytes.value_or(std::int64_t{2} << 30)));
   return {std::move(devices), runtime_kernels()};
 }
 

@@ -12,10 +12,14 @@ const KernelRegistry& runtime_kernels();
 
 using DTypes = std::initializer_list<DType>;
 inline constexpr DTypes kFloats = {DType::float16, DType::float32, DType::float64};
-inline constexpr DTypes kFloatsAndInt64 = {DType::float16, DType::float32, DType::float64, DType::int64};
-inline constexpr DTypes kNumbers = {DType::float16, DType::float32, DType::float64, DType::int32, DType::int64};
-inline constexpr DTypes kAllButInt32 = {DType::float16, DType::float32, DType::float64, DType::int64, DType::boolean};
-inline constexpr DTypes kAllTypes = {DType::float16, DType::float32, DType::float64, DType::int32, DType::int64, DType::boolean};
+inline constexpr DTypes kFloatsAndInt64 = {DType::float16, DType::float32, DType::float64,
+                                           DType::int64};
+inline constexpr DTypes kNumbers = {DType::float16, DType::float32, DType::float64, DType::int32,
+                                    DType::int64};
+inline constexpr DTypes kAllButInt32 = {DType::float16, DType::float32, DType::float64,
+                                        DType::int64, DType::boolean};
+inline constexpr DTypes kAllTypes = {DType::float16, DType::float32, DType::float64,
+                                     DType::int32,   DType::int64,   DType::boolean};
 
 /// Registers one op, device by device: `OpKernels(r, "Sum", "T", sum).cpu(types).gpu(types)`.
 class OpKernels {

@@ -24,7 +24,14 @@ def scenario(**changes):
         "reason": "It is first.",
         "runs": 1,
     }
-    copy = {"tensor": "x:0", "consumer": "y", "from": "CPU:0", "to": "GPU:0", "bytes": 12, "runs": 1}
+    copy = {
+        "tensor": "x:0",
+        "consumer": "y",
+        "from": "CPU:0",
+        "to": "GPU:0",
+        "bytes": 12,
+        "runs": 1,
+    }
     return {
         "name": "case",
         "question": 0,
@@ -70,11 +77,11 @@ class Page(HTMLParser):
 @pytest.mark.parametrize(
     ("gpu", "mode", "verdict"),
     [
-        ([10**1.5] * 3, "resident", "from 31.6"),
-        ([0.5, 5, 50], "resident", "always"),
-        ([2, 20, 200], "with copies", "never, with copies"),
-        ([2, 20, 200], "resident", "never"),
-        ([2, 5, 200], "resident", "only at some sizes"),
+        ([10**1.5] * 3, "resident", "faster from 31.6"),
+        ([0.5, 5, 50], "resident", "always faster"),
+        ([2, 20, 200], "with copies", "never faster, with copies"),
+        ([2, 20, 200], "resident", "never faster"),
+        ([2, 5, 200], "resident", "faster only at some sizes"),
     ],
 )
 def test_crossover_in_words(tmp_path, gpu, mode, verdict):
@@ -90,7 +97,9 @@ def test_crossover_is_the_last_one(tmp_path):
 def test_page_needs_no_other_file(tmp_path):
     shown = Page(tmp_path, load(tmp_path, scenarios=[scenario()], sweeps=[sweep([1, 9], [3, 3])]))
     assert all(link.startswith(("#", "data:")) for link in shown.links)
-    assert shown.text.index("The answer.") < shown.text.index("A finding.") < shown.text.index("a CPU")
+    assert (
+        shown.text.index("The answer.") < shown.text.index("A finding.") < shown.text.index("a CPU")
+    )
     assert (tmp_path / "report" / "s-v-with-copies.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -139,7 +148,9 @@ def test_bad_results_are_named_and_spare_the_old_report(tmp_path, text, cause):
     (tmp_path / "bad.json").write_text(text)
     (tmp_path / "index.html").write_text("old")
     command = [sys.executable, "-m", "placelab_report", tmp_path / "bad.json", "-o", tmp_path]
-    ran = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True, check=False)
+    ran = subprocess.run(
+        command, cwd=Path(__file__).parent, capture_output=True, text=True, check=False
+    )
     assert ran.returncode == 2
     assert "bad.json" in ran.stderr
     assert cause in ran.stderr

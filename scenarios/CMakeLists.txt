@@ -6,13 +6,26 @@ set_property(SOURCE harness/result_file.cc PROPERTY COMPILE_DEFINITIONS
   PLACELAB_VERSION="${PROJECT_VERSION}"
   PLACELAB_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 
-file(GLOB cases CONFIGURE_DEPENDS *.cc)
-add_executable(scenarios harness/main.cc harness/picture.cc harness/scenario.cc ${cases})
+# In the order of the report.
+set(cases
+  implicit_placement explicit_placement constant_folding missing_gpu_fallback
+  input_device_not_inherited small_tensor_crossover gpu_unavailable
+
+  matmul_on_gpu scatter_loop host_branch dtype_support host_callback
+
+  optimizer_override implicit_variables assert_placement variable_colocation memory_pressure
+  link_bandwidth order_matters repeatable_placement
+
+  query_op_device list_operations find_op_by_name placement_log_and_trace
+
+  cond_switches_device switch_case_devices placeholder_feed placed_op_is_fixed
+)
+add_executable(scenarios harness/main.cc harness/picture.cc harness/scenario.cc )
 target_link_libraries(scenarios PRIVATE placelab_harness)
 target_compile_options(scenarios PRIVATE -O1) # Builds in half the time.
 
-foreach(file ${cases})
-  get_filename_component(name ${file} NAME_WE)
+foreach(name ${cases})
+  target_sources(scenarios PRIVATE ${name}.cc)
   add_test(NAME ${name} COMMAND scenarios ${name})
   add_test(NAME ${name}.cuda COMMAND scenarios --driver cuda ${name})
   set_tests_properties(${name} PROPERTIES LABELS scenario)

@@ -9,15 +9,18 @@ SCENARIO(constant_folding, why_not_on_gpu, "sqrt on /GPU:0, of a constant and of
   const Outputs roots = {g.sqrt(g.constant({1.F, 4.F, 9.F}), "of_constant"), g.sqrt(x, "of_fed")};
 
   Session session(g, s.devices(1));
-  const Ran ran = s.run("Our runtime folds nothing", session, roots, {{x, Tensor::of({1.F, 4.F, 9.F})}});
+  const Ran ran =
+      s.run("Our runtime folds nothing", session, roots, {{x, Tensor::of({1.F, 4.F, 9.F})}});
   for (const Tensor& value : ran.values) s.expect_values(value, {1, 2, 3});
   s.expect_placed(ran.op("of_constant"), "GPU:0", "requested");
   const std::vector<std::string> folded = session.folded_by_tensorflow();
   s.check(folded == std::vector<std::string>{"of_constant"}, "only the constant's root is flagged");
 
-  s.judge({"The op that is placed on the GPU is the op that runs.", Verdict::is_false, verdict(folded.empty()),
+  s.judge({"The op that is placed on the GPU is the op that runs.", Verdict::is_false,
+           verdict(folded.empty()),
            fmt::format("TensorFlow would compute '{}' once on the CPU, and never run its kernel. "
-                       "The fed one does run.", join(folded))});
+                       "The fed one does run.",
+                       join(folded))});
 }
 
 }  // namespace placelab::scenarios

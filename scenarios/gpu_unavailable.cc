@@ -3,8 +3,12 @@
 
 namespace placelab::scenarios {
 
-SCENARIO(gpu_unavailable, why_not_on_gpu, "Six ways for a machine with a GPU to offer none. Discovery is given the facts of each.") {
-  const CudaFacts healthy{.built = true, .driver_version = 12040, .runtime_version = 12040, .oldest_capability = 75,
+SCENARIO(gpu_unavailable, why_not_on_gpu,
+         "Six ways for a machine with a GPU to offer none. Discovery is given the facts of each.") {
+  const CudaFacts healthy{.built = true,
+                          .driver_version = 12040,
+                          .runtime_version = 12040,
+                          .oldest_capability = 75,
                           .cards = {{"T4", 75, std::int64_t{15} << 30, std::int64_t{15} << 30}}};
   s.check(diagnose(healthy).usable.size() == 1, "a healthy machine has its card");
 
@@ -16,7 +20,8 @@ SCENARIO(gpu_unavailable, why_not_on_gpu, "Six ways for a machine with a GPU to 
   const std::vector<Case> cases = {
       {"not_built", "toolkit", [](CudaFacts& f) { f = {}; }},
       {"no_driver", "install its driver", [](CudaFacts& f) { f.driver_version = 0; }},
-      {"old_driver", "Update the driver", [](CudaFacts& f) { f.driver_version = 11040, f.driver_too_old = true; }},
+      {"old_driver", "Update the driver",
+       [](CudaFacts& f) { f.driver_version = 11040, f.driver_too_old = true; }},
       {"old_card", "ARCHITECTURES=61", [](CudaFacts& f) { f.cards[0] = {"GTX 1080", 61}; }},
       {"hidden", "Unset", [](CudaFacts& f) { f.cards = {}, f.visible_devices = "-1"; }},
       {"memory_taken", "other process", [](CudaFacts& f) { f.cards[0].free_bytes = 40 << 20; }},
@@ -36,11 +41,13 @@ SCENARIO(gpu_unavailable, why_not_on_gpu, "Six ways for a machine with a GPU to 
     Session session(g, s.devices(static_cast<int>(found.usable.size())));
     const Ran ran = s.run(causes.empty() ? "In each case" : "", session, {y});
     always_on_cpu = always_on_cpu && ran.op("y").is_on("CPU");
-    causes.push_back(problem.message);
+    causes.push_back(fmt::format("\"{}\"", problem.message));
   }
 
   s.judge({"Each silently puts the work on the CPU.", Verdict::holds, verdict(always_on_cpu),
-           "No step failed. 'placelab devices' names the cause, with a remedy: " + join(causes, " ")});
+           "No step failed. 'placelab devices' names each cause, with a remedy. For these made-up "
+           "machines it says:  " +
+               join(causes, " ")});
 }
 
 }  // namespace placelab::scenarios

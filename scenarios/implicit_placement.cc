@@ -13,8 +13,10 @@ SCENARIO(implicit_placement, why_not_on_gpu, "sqrt([1,4,9]), with no device.") {
   s.expect_copies(ran, {"y:0 GPU:0>CPU:0 12"});
   s.check(y.requested_device().empty(), "the request stays empty");
 
-  s.judge({"An op with no device defaults to the CPU.", Verdict::is_false, verdict(ran.op("y").is_on("CPU")),
-           fmt::format("It went to {}, and its requested device stayed empty.", brief(ran.op("y").device))});
+  s.judge({"An op with no device defaults to the CPU.", Verdict::is_false,
+           verdict(ran.op("y").is_on("CPU")),
+           fmt::format("It went to {}, and its requested device stayed empty.",
+                       brief(ran.op("y").device))});
 }
 
 }  // namespace placelab::scenarios

@@ -2,7 +2,8 @@
 
 namespace placelab::scenarios {
 
-SCENARIO(link_bandwidth, why_elsewhere, "One producer, with its consumer first on the CPU and then on the GPU.") {
+SCENARIO(link_bandwidth, why_elsewhere,
+         "One producer, with its consumer first on the CPU and then on the GPU.") {
   std::vector<std::string> producers;
   for (const char* consumer : {"CPU:0", "GPU:0"}) {
     GraphBuilder g;
@@ -18,8 +19,10 @@ SCENARIO(link_bandwidth, why_elsewhere, "One producer, with its consumer first o
     producers.push_back(ran.op("producer").device);
   }
 
-  s.judge({"Bandwidth and later ops steer placement.", Verdict::is_false, verdict(producers[0] != producers[1]),
-           "The placer knows no bandwidths, and only a node without inputs follows its consumers."});
+  s.judge(
+      {"Bandwidth and later ops steer placement.", Verdict::is_false,
+       verdict(producers[0] != producers[1]),
+       "The placer knows no bandwidths, and only a node without inputs follows its consumers."});
 }
 
 }  // namespace placelab::scenarios

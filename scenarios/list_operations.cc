@@ -2,7 +2,8 @@
 
 namespace placelab::scenarios {
 
-SCENARIO(list_operations, which_device, "[1,2,3] + [4,5,6] with no device. List each op's device.") {
+SCENARIO(list_operations, which_device,
+         "[1,2,3] + [4,5,6] with no device. List each op's device.") {
   GraphBuilder g;
   const Output a = g.constant({1.F, 2.F, 3.F}, "a");
   const Output c = g.add(a, g.constant({4.F, 5.F, 6.F}, "b"), "c");
@@ -15,8 +16,10 @@ SCENARIO(list_operations, which_device, "[1,2,3] + [4,5,6] with no device. List 
   s.check(assigned.size() == 3, "the session lists all three");
   for (const NodePlacement& node : assigned) s.check(node.is_on("GPU:0"), "each is on the GPU");
 
-  s.judge({"The graph's list of ops shows automatic placement.", Verdict::is_false, verdict(listed > 0),
-           fmt::format("Even after the run, {} of its {} entries had a device. The session's list has the assignments.",
+  s.judge({"The graph's list of ops shows automatic placement.", Verdict::is_false,
+           verdict(listed > 0),
+           fmt::format("Even after the run, {} of its {} entries had a device. The session's list "
+                       "has the assignments.",
                        listed, g.nodes().size())});
 }
 

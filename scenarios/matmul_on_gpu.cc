@@ -19,7 +19,8 @@ std::vector<double> product_in_float64(const Tensor& left, const Tensor& right) 
 
 }  // namespace
 
-SCENARIO(matmul_on_gpu, which_ops, "Eager. Two random 1024×1024 float32 matrices, multiplied on GPU:0.") {
+SCENARIO(matmul_on_gpu, which_ops,
+         "Eager. Two random 1024×1024 float32 matrices, multiplied on GPU:0.") {
   constexpr int kSize = 1024;
   Eager eager(s.devices(1));
   EagerTensor a;
@@ -39,13 +40,17 @@ SCENARIO(matmul_on_gpu, which_ops, "Eager. Two random 1024×1024 float32 matrice
   const Profile t4 = load_profile("t4");
   const auto gain = [&](double size) {
     const OpCost cost = product_cost({1, size, size, size}, DType::float32);
-    return cpu_time_us(cost, t4.cpu) / (t4.gpu.value().launch_us + gpu_time_us(cost, t4.gpu.value()));
+    return cpu_time_us(cost, t4.cpu) /
+           (t4.gpu.value().launch_us + gpu_time_us(cost, t4.gpu.value()));
   };
-  s.judge({"Large products gain from the GPU, and small ones may not.", Verdict::holds,
-           verdict(gain(kSize) > 1 && gain(16) < 1),
-           fmt::format("The result matches float64. Modelled, a T4 is {:.1f} times as fast as the reference "
-                       "host at 1024×1024, and {:.0f} times as slow at 16×16. The matmul sweep has the crossover.",
-                       gain(kSize), 1 / gain(16))});
+  s.judge(
+      {"Large products gain from the GPU, and small ones may not.", Verdict::holds,
+       verdict(gain(kSize) > 1 && gain(16) < 1),
+       fmt::format(
+           "The result matches float64. Modelled, a T4 is {:.1f} times as fast as the reference "
+           "host at 1024×1024, and {:.0f} times as slow at 16×16. The matmul sweep has the "
+           "crossover.",
+           gain(kSize), 1 / gain(16))});
 }
 
 }  // namespace placelab::scenarios

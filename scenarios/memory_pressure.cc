@@ -2,7 +2,8 @@
 
 namespace placelab::scenarios {
 
-SCENARIO(memory_pressure, why_elsewhere, "A step needs a 64 MiB tensor, and the GPU is limited to 32 MiB.") {
+SCENARIO(memory_pressure, why_elsewhere,
+         "A step needs a 64 MiB tensor, and the GPU is limited to 32 MiB.") {
   GraphBuilder g;
   const Output big = g.fill(g.indices({4096, 4096}), g.scalar(0.5F), "big");
   const Output total = g.sum(g.exp(big, "exp"), {}, false, "total");
@@ -11,8 +12,8 @@ SCENARIO(memory_pressure, why_elsewhere, "A step needs a 64 MiB tensor, and the 
 
   Session session(g, devices);
   s.expect_placed(session.placement(big), "GPU:0", "default_device");
-  const std::string message = s.expect_error(ErrorCode::resource_exhausted, {"'big'", "GPU:0", "64.0 MiB"},
-                                             [&] { session.run({total}); });
+  const std::string message = s.expect_error(
+      ErrorCode::resource_exhausted, {"'big'", "GPU:0", "64.0 MiB"}, [&] { session.run({total}); });
   s.expect_values(s.run("The session survives", session, {small}).value(), {1, 2, 3});
 
   s.judge({"Lack of memory moves ops elsewhere.", Verdict::is_false, verdict(message.empty()),

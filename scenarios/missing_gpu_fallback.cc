@@ -2,7 +2,8 @@
 
 namespace placelab::scenarios {
 
-SCENARIO(missing_gpu_fallback, why_not_on_gpu, "sqrt on /GPU:0 with no GPU. Catch the error, and rebuild on the CPU.") {
+SCENARIO(missing_gpu_fallback, why_not_on_gpu,
+         "sqrt on /GPU:0 with no GPU. Catch the error, and rebuild on the CPU.") {
   const auto root_on = [](GraphBuilder& g, const char* device) {
     return g.on(device, [&] { return g.sqrt(g.constant({1.F, 4.F, 9.F}, "x"), "y"); });
   };
@@ -32,11 +33,15 @@ SCENARIO(missing_gpu_fallback, why_not_on_gpu, "sqrt on /GPU:0 with no GPU. Catc
 
   s.judge({"A RuntimeError handler catches the missing GPU.", Verdict::is_false,
            verdict(code != ErrorCode::invalid_argument),
-           fmt::format("The error is {}, which in TensorFlow is no RuntimeError. Catch that and rebuild, "
-                       "or turn on soft placement.", code)});
-  s.answer(fmt::format("Only a request, a missing kernel or a missing GPU keeps an op off it, never its "
-                       "size: with no GPU, a pinned op raised {}, and soft placement moved it to {} "
-                       "with no error.", code, brief(ran.op("y").device)));
+           fmt::format(
+               "The error is {}, which in TensorFlow is no RuntimeError. Catch that and rebuild, "
+               "or turn on soft placement.",
+               code)});
+  s.answer(fmt::format(
+      "A request, a variable, a missing kernel or a missing GPU keeps it off, never its "
+      "size: with no GPU, a pinned op raised {}, and soft placement moved it to {} "
+      "with no error.",
+      code, brief(ran.op("y").device)));
 }
 
 }  // namespace placelab::scenarios

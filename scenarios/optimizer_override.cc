@@ -2,7 +2,9 @@
 
 namespace placelab::scenarios {
 
-SCENARIO(optimizer_override, why_elsewhere, "Eager. The 1000×1000 variables a and b are on GPU:0, and their product is asked for on the CPU.") {
+SCENARIO(optimizer_override, why_elsewhere,
+         "Eager. The 1000×1000 variables a and b are on GPU:0, and their product is asked for on "
+         "the CPU.") {
   const Tensor ones = Tensor::filled(DType::float32, {1000, 1000}, 1);
   const std::vector<double> thousands(ones.size(), 1000);
 
@@ -19,7 +21,8 @@ SCENARIO(optimizer_override, why_elsewhere, "Eager. The 1000×1000 variables a a
   s.expect_placed(ran.op("c"), "CPU:0", "requested");
   s.expect_copies(ran, {"read_a:0 GPU:0>CPU:0 4000000", "read_b:0 GPU:0>CPU:0 4000000"});
 
-  s.judge({"An optimizer may overrule the request.", Verdict::is_false, verdict(ran.op("c").is_on("GPU")),
+  s.judge({"An optimizer may overrule the request.", Verdict::is_false,
+           verdict(ran.op("c").is_on("GPU")),
            "TensorFlow has none: the product ran on the CPU, after two copies of 4 MB."});
 }
 

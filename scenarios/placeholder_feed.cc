@@ -2,7 +2,8 @@
 
 namespace placelab::scenarios {
 
-SCENARIO(placeholder_feed, can_it_change, "square(x). Feed 10, then feed 20 inside a /GPU:0 scope.") {
+SCENARIO(placeholder_feed, can_it_change,
+         "square(x). Feed 10, then feed 20 inside a /GPU:0 scope.") {
   GraphBuilder g;
   const Output x = g.placeholder(DType::float32, {}, "x");
   const Output y = g.square(x, "y");
@@ -26,7 +27,8 @@ SCENARIO(placeholder_feed, can_it_change, "square(x). Feed 10, then feed 20 insi
 
   s.judge({"A scope around the run moves the op.", Verdict::is_false,
            verdict(inside("/CPU:0").op("y").device != in_gpu_scope.op("y").device),
-           "A scope acts only while building: the op was on GPU:0 in every run. Feeding a tensor that is on the "
+           "A scope acts only while building: the op was on GPU:0 in every run. Feeding a tensor "
+           "that is on the "
            "GPU already saved the copy in."});
 }
 

@@ -5,13 +5,15 @@
 
 namespace placelab::scenarios {
 
-SCENARIO(repeatable_placement, why_elsewhere, "One graph, with a variable, a branch and a clash, is built and placed 100 times.") {
+SCENARIO(repeatable_placement, why_elsewhere,
+         "One graph, with a variable, a branch and a clash, is built and placed 100 times.") {
   const Devices devices = s.devices(2);
   std::set<std::string> logs;
   for (int attempt = 0; attempt < 100; ++attempt) {
     GraphBuilder g;
     const Variable v = g.on("/GPU:1", [&] { return g.variable(g.scalar(10.F), "v"); });
-    const Output y = square_on_either(g, g.scalar(true), g.on("/GPU:7", [&] { return g.read(v, "x"); }));
+    const Output y =
+        square_on_either(g, g.scalar(true), g.on("/GPU:7", [&] { return g.read(v, "x"); }));
     const Output init = g.initializer();
     Session session(g, devices, {.soft_placement = true});
     logs.insert(session.placement_log());
@@ -19,9 +21,12 @@ SCENARIO(repeatable_placement, why_elsewhere, "One graph, with a variable, a bra
     s.expect_values(s.run(attempt == 0 ? "Every time" : "", session, {y}).value(), {100});
   }
 
-  s.judge({"Placement is not deterministic.", Verdict::is_false, verdict(logs.size() > 1),
-           fmt::format("100 sessions gave {} placement. TensorFlow's repeats too, but for two corners where it "
-                       "follows the order of a hash table.", logs.size())});
+  s.judge(
+      {"Placement is not deterministic.", Verdict::is_false, verdict(logs.size() > 1),
+       fmt::format(
+           "100 sessions gave {} placement. TensorFlow's repeats too, but for two corners where it "
+           "follows the order of a hash table.",
+           logs.size())});
 }
 
 }  // namespace placelab::scenarios

@@ -3,7 +3,9 @@
 
 namespace placelab::scenarios {
 
-SCENARIO(scatter_loop, which_ops, "A function on GPU:0 copies a 1000×1000 tensor into zeros, a row for each TensorScatterUpdate.") {
+SCENARIO(scatter_loop, which_ops,
+         "A function on GPU:0 copies a 1000×1000 tensor into zeros, a row for each "
+         "TensorScatterUpdate.") {
   GraphBuilder g;
   const Scope gpu = g.device("/GPU:0");
   const Output x = g.placeholder(DType::float32, {1000, 1000}, "x");
@@ -18,16 +20,22 @@ SCENARIO(scatter_loop, which_ops, "A function on GPU:0 copies a 1000×1000 tenso
   const Ran one_op = s.run("One op", session, {at_once}, {{x, matrix}});
   s.expect_values(loop.value(), matrix.to_doubles());
   s.expect_values(one_op.value(), matrix.to_doubles());
-  s.check(loop.devices_of("TensorScatterUpdate") == std::vector<std::string>(1000, "GPU:0"), "each row is scattered on the GPU");
-  s.check(loop.launches() == 1 + 2 * 1000, "the loop launches the zeros, then a slice and a scatter a row");
+  s.check(loop.devices_of("TensorScatterUpdate") == std::vector<std::string>(1000, "GPU:0"),
+          "each row is scattered on the GPU");
+  s.check(loop.launches() == 1 + 2 * 1000,
+          "the loop launches the zeros, then a slice and a scatter a row");
   s.check(loop.trace.transfers.size() == 2 + 1000, "each row's index is sent from the host");
   s.check(one_op.launches() == 2, "one op launches the zeros and the scatter");
-  s.expect_copies(one_op, {"x:0 CPU:0>GPU:0 4000000", "copy_1/index:0 CPU:0>GPU:0 4000", "copy_1:0 GPU:0>CPU:0 4000000"});
+  s.expect_copies(one_op, {"x:0 CPU:0>GPU:0 4000000", "copy_1/index:0 CPU:0>GPU:0 4000",
+                           "copy_1:0 GPU:0>CPU:0 4000000"});
 
-  s.judge({"Loops waste the GPU.", Verdict::holds, verdict(loop.launches() > 100 * one_op.launches()),
-           fmt::format("As published it fails, reshaping a row to [1]. Mended, the loop took {} launches and {} "
+  s.judge({"Loops waste the GPU.", Verdict::holds,
+           verdict(loop.launches() > 100 * one_op.launches()),
+           fmt::format("As published it fails, reshaping a row to [1]. Mended, the loop took {} "
+                       "launches and {} "
                        "copies, since its int32 counter lives on the host. One op took {} and {}.",
-                       loop.launches(), loop.trace.transfers.size(), one_op.launches(), one_op.trace.transfers.size())});
+                       loop.launches(), loop.trace.transfers.size(), one_op.launches(),
+                       one_op.trace.transfers.size())});
 }
 
 }  // namespace placelab::scenarios

@@ -10,13 +10,16 @@ SCENARIO(small_tensor_crossover, why_not_on_gpu, "sqrt of a fed tensor, from sma
   Session session(g, s.devices(1));
   bool some_on_cpu = false;
   for (const std::int64_t size : {1, 64, 1 << 20}) {
-    const Ran ran = s.run(size == 1 ? "One element" : "", session, {y}, {{x, Tensor::filled(DType::float32, {size}, 4)}});
+    const Ran ran = s.run(size == 1 ? "One element" : "", session, {y},
+                          {{x, Tensor::filled(DType::float32, {size}, 4)}});
     s.expect_values(ran.value(), std::vector<double>(size, 2));
-    s.expect_copies(ran, {fmt::format("x:0 CPU:0>GPU:0 {}", 4 * size), fmt::format("y:0 GPU:0>CPU:0 {}", 4 * size)});
+    s.expect_copies(ran, {fmt::format("x:0 CPU:0>GPU:0 {}", 4 * size),
+                          fmt::format("y:0 GPU:0>CPU:0 {}", 4 * size)});
     some_on_cpu = some_on_cpu || ran.op("y").is_on("CPU");
   }
 
-  s.judge({"Small tensors stay on the CPU, to save the copy.", Verdict::is_false, verdict(some_on_cpu),
+  s.judge({"Small tensors stay on the CPU, to save the copy.", Verdict::is_false,
+           verdict(some_on_cpu),
            "The placer sees no sizes: even one element went to the GPU and back."});
 }
 

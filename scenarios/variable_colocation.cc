@@ -2,7 +2,9 @@
 
 namespace placelab::scenarios {
 
-SCENARIO(variable_colocation, why_elsewhere, "A variable is on the CPU. Its update, and a product that reads it, both ask for the GPU.") {
+SCENARIO(
+    variable_colocation, why_elsewhere,
+    "A variable is on the CPU. Its update, and a product that reads it, both ask for the GPU.") {
   GraphBuilder g;
   const Tensor ones = Tensor::filled(DType::float32, {2, 2}, 1);
   const Variable v = g.on("/CPU:0", [&] { return g.variable(g.constant(ones), "v"); });
@@ -18,12 +20,17 @@ SCENARIO(variable_colocation, why_elsewhere, "A variable is on the CPU. Its upda
   s.expect_values(ran.value(), {8, 8, 8, 8});
   s.expect_placed(ran.op("update"), "CPU:0", "resource");
   s.expect_placed(ran.op("product"), "GPU:0", "requested");
-  s.expect_copies(ran, {"step:0 GPU:0>CPU:0 16", "value:0 CPU:0>GPU:0 16", "product:0 GPU:0>CPU:0 16"});
+  s.expect_copies(ran,
+                  {"step:0 GPU:0>CPU:0 16", "value:0 CPU:0>GPU:0 16", "product:0 GPU:0>CPU:0 16"});
 
-  s.judge({"A variable does not pin all its users.", Verdict::holds, verdict(ran.op("product").device != ran.op("v").device),
-           "The update followed the variable, in spite of its request. The product takes only a value, and stayed."});
-  s.answer(fmt::format("Variables and colocation outrank requests: an update that asked for {} ran on {}, with its variable.",
-                       brief(ran.op("update").requested), brief(ran.op("update").device)));
+  s.judge({"A variable does not pin all its users.", Verdict::holds,
+           verdict(ran.op("product").device != ran.op("v").device),
+           "The update followed the variable, in spite of its request. The product takes only a "
+           "value, and stayed."});
+  s.answer(
+      fmt::format("Variables and colocation outrank requests: an update that asked for {} ran on "
+                  "{}, with its variable.",
+                  brief(ran.op("update").requested), brief(ran.op("update").device)));
 }
 
 }  // namespace placelab::scenarios

@@ -97,7 +97,11 @@ def training_rows(path: Path, machine: str) -> list[dict[str, str]]:
 
 def fit_bandwidth(rows: list[dict[str, str]]) -> float | None:
     rates = [
-        4 * STREAMS[row["op"]] * int(row["m"]) * int(row["n"]) / (1e6 * float(row["ms"]) - 1e3 * KERNEL_US)
+        4
+        * STREAMS[row["op"]]
+        * int(row["m"])
+        * int(row["n"])
+        / (1e6 * float(row["ms"]) - 1e3 * KERNEL_US)
         for row in rows
         if row["op"] in STREAMS
     ]
@@ -121,7 +125,9 @@ def product_us(gpu: dict[str, float], shapes: Floats) -> Floats:
     return np.asarray(KERNEL_US + cool + gpu["throttle"] * np.maximum(0, cool - gpu["burst_us"]))
 
 
-def fit_products(card: Card, known: dict[str, float], rows: list[dict[str, str]]) -> dict[str, float]:
+def fit_products(
+    card: Card, known: dict[str, float], rows: list[dict[str, str]]
+) -> dict[str, float]:
     products = [row for row in rows if row["op"] not in STREAMS]
     shapes = np.array([[float(row[key]) for row in products] for key in "bmkn"])
     measured_us = np.array([1e3 * float(row["ms"]) for row in products])
@@ -139,7 +145,9 @@ def fit_products(card: Card, known: dict[str, float], rows: list[dict[str, str]]
             return product_us(gpu, shapes) / measured_us - 1
 
         # This loss is nearly the absolute error, which is what is scored.
-        fit = least_squares(errors, start, bounds=(low, high), loss="soft_l1", f_scale=0.01, x_scale="jac")
+        fit = least_squares(
+            errors, start, bounds=(low, high), loss="soft_l1", f_scale=0.01, x_scale="jac"
+        )
         fits.append((fit.cost, dict(zip(free, fit.x, strict=True))))
     return min(fits, key=lambda fit: fit[0])[1]
 
@@ -197,7 +205,9 @@ def as_text(profile: dict[str, Any]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("timings", type=Path)
     timings = parser.parse_args().timings
     for machine in CARDS:

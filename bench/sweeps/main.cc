@@ -22,8 +22,9 @@ class Runner {
       : options_(options),
         effort_(options.full ? Effort{9, 0.05} : Effort{5, 0.008}),
         cpu_(local_devices({.cuda_gpus = 0})),
-        gpu_(local_devices({.cuda_gpus = options.on_virtual_gpu || local_devices().size() == 1 ? 0 : 1,
-                            .virtual_gpus = options.on_virtual_gpu ? 1 : 0})) {
+        gpu_(local_devices(
+            {.cuda_gpus = options.on_virtual_gpu || local_devices().size() == 1 ? 0 : 1,
+             .virtual_gpus = options.on_virtual_gpu ? 1 : 0})) {
     for (const std::string& machine : options.machines) profiles_.push_back(load_profile(machine));
   }
 
@@ -40,30 +41,42 @@ class Runner {
       }
       fmt::print("\n");
     }
-    return {{"name", sweep.name}, {"title", sweep.title}, {"note", sweep.note}, {"x_label", sweep.x_label}, {"points", points_}};
+    return {{"name", sweep.name},
+            {"title", sweep.title},
+            {"note", sweep.note},
+            {"x_label", sweep.x_label},
+            {"points", points_}};
   }
 
  private:
   void run(const Sweep& sweep, const std::string& variant, std::int64_t size) {
     GraphBuilder graph;
     const Workload workload = sweep.build(graph, variant, size);
-    const auto add = [&](const Json& mode, const std::string& series, const char* source, const Json& figures) {
-      points_.push_back({{"variant", variant}, {"mode", mode}, {"series", series}, {"source", source}, {"x", size}});
+    const auto add = [&](const Json& mode, const std::string& series, const char* source,
+                         const Json& figures) {
+      points_.push_back({{"variant", variant},
+                         {"mode", mode},
+                         {"series", series},
+                         {"source", source},
+                         {"x", size}});
       points_.back().update(figures);
       if (!figures.contains("error")) return;
       ++failures_;
       fmt::print("\nFAILED on {} at {}: {}\n", series, size, figures["error"].get<std::string>());
     };
-    if (sweep.on_cpu_too) add(nullptr, "CPU", "measured", measured(graph, workload, cpu_, sweep.modes[0], effort_));
+    if (sweep.on_cpu_too)
+      add(nullptr, "CPU", "measured", measured(graph, workload, cpu_, sweep.modes[0], effort_));
     for (const Mode& mode : sweep.modes) {
       if (gpu_.size() > 1) {
         const Json figures = measured(graph, workload, gpu_, mode, effort_);
         // A virtual GPU's time is never shown as a GPU's.
-        if (!options_.on_virtual_gpu || figures.contains("error")) add(mode.name, gpu_[1].description(), "measured", figures);
+        if (!options_.on_virtual_gpu || figures.contains("error"))
+          add(mode.name, gpu_[1].description(), "measured", figures);
       }
       for (const Profile& profile : profiles_) {
         const double time_us = modelled_us(graph, workload, profile, 1, mode);
-        add(mode.name, profile.gpu.value().name, "modelled", {{"time_us", time_us}, {"profile", profile.name}});
+        add(mode.name, profile.gpu.value().name, "modelled",
+            {{"time_us", time_us}, {"profile", profile.name}});
       }
     }
   }
@@ -82,11 +95,14 @@ int main(int argc, char** argv) {
   std::vector<std::string> names;
   for (const Sweep& sweep : sweeps(false)) names.push_back(sweep.name);
   CLI::App app("Times each sweep on the CPU and on any card, and prices it on modelled GPUs.");
-  app.add_option("names", options.only, "The sweeps to run; all by default")->check(CLI::IsMember(names));
+  app.add_option("names", options.only, "The sweeps to run; all by default")
+      ->check(CLI::IsMember(names));
   app.add_flag("--full", options.full, "Every size, with longer repetitions");
   app.add_option("--max-size", options.max_size, "Leave out larger sizes");
-  app.add_option("--machine", options.machines, "The GPUs to model: built-in profiles or files")->capture_default_str();
-  app.add_flag("--check-virtual", options.on_virtual_gpu, "Check the GPU's answers on a virtual one, and keep no times");
+  app.add_option("--machine", options.machines, "The GPUs to model: built-in profiles or files")
+      ->capture_default_str();
+  app.add_flag("--check-virtual", options.on_virtual_gpu,
+               "Check the GPU's answers on a virtual one, and keep no times");
   app.add_option("-o,--output", options.output, "The JSON file to write")->required();
   try {
     app.parse(argc, argv);
@@ -97,7 +113,8 @@ int main(int argc, char** argv) {
   Runner runner(options);
   Json results = Json::array();
   for (const Sweep& sweep : sweeps(options.full)) {
-    if (options.only.empty() || std::count(options.only.begin(), options.only.end(), sweep.name) > 0) {
+    if (options.only.empty() ||
+        std::count(options.only.begin(), options.only.end(), sweep.name) > 0) {
       results.push_back(runner.run(sweep));
     }
   }

@@ -9,7 +9,8 @@ namespace {
 constexpr DeviceId kGpu = 1;
 
 // Tracing slows a step, so the GPU's own time comes from other runs than the wall clock's.
-double device_us(Session& session, const Workload& workload, const Feeds& feeds, RunOptions options, int runs) {
+double device_us(Session& session, const Workload& workload, const Feeds& feeds, RunOptions options,
+                 int runs) {
   Trace trace;
   options.trace = &trace;
   std::vector<double> totals(runs);
@@ -34,7 +35,8 @@ Json measured(const GraphBuilder& graph, const Workload& workload, const Devices
   const Outputs fetches = {workload.fetch};
   const RunOptions options{.fetch_to_host = mode.fetch_to_host};
   check_answer(workload, session.run(fetches, feeds, options)[0]);
-  const std::vector<double> samples = time_us([&] { session.run(fetches, feeds, options); }, effort);
+  const std::vector<double> samples =
+      time_us([&] { session.run(fetches, feeds, options); }, effort);
   Json point = {{"time_us", median(samples)}, {"samples_us", samples}};
   if (gpu) point["device_us"] = device_us(session, workload, feeds, options, effort.repetitions);
   return point;
@@ -42,17 +44,20 @@ Json measured(const GraphBuilder& graph, const Workload& workload, const Devices
   return {{"error", error.what()}};
 }
 
-double modelled_us(const GraphBuilder& graph, const Workload& workload, const Profile& profile, int gpus,
-                   const Mode& mode) {
+double modelled_us(const GraphBuilder& graph, const Workload& workload, const Profile& profile,
+                   int gpus, const Mode& mode) {
   PlanRequest request{.fetches = {workload.fetch.endpoint()}, .fetch_to_host = mode.fetch_to_host};
   for (const Feed& feed : workload.host_feeds) request.feeds.push_back({feed.tensor.endpoint()});
   for (const Feed& feed : workload.feeds) {
-    request.feeds.push_back({feed.tensor.endpoint(), gpus > 0 && mode.feeds_on_gpu ? kGpu : kHostMemory});
+    request.feeds.push_back(
+        {feed.tensor.endpoint(), gpus > 0 && mode.feeds_on_gpu ? kGpu : kHostMemory});
   }
   const Graph& nodes = graph.shared()->graph;
-  const Placement placement = place(nodes, Target::local(1, gpus, runtime_kernels().catalog()), {.soft = true});
+  const Placement placement =
+      place(nodes, Target::local(1, gpus, runtime_kernels().catalog()), {.soft = true});
   placement.require_placed();
-  const StepTasks step = step_tasks(placement, make_plan(nodes, placement, request), profile, workload.assumptions);
+  const StepTasks step =
+      step_tasks(placement, make_plan(nodes, placement, request), profile, workload.assumptions);
   return Simulator(step.graph).time_us(step.placed);
 }
 

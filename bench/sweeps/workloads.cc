@@ -29,14 +29,16 @@ Workload product(GraphBuilder& g, const std::string& dtype, int64_t size) {
   const Feed b = fed(g, dtype_named(dtype), {size, size}, 2);
   return {g.matmul(a.tensor, b.tensor), {a, b}, {}, [size](int64_t i) {
             double sum = 0;
-            for (int64_t k = 0; k < size; ++k) sum += sample_at(i / size * size + k, 1) * sample_at(k * size + i % size, 2);
+            for (int64_t k = 0; k < size; ++k)
+              sum += sample_at(i / size * size + k, 1) * sample_at(k * size + i % size, 2);
             return sum;
           }};
 }
 
 Workload scatter(GraphBuilder& g, const std::string& form, int64_t size) {
   const Feed x = fed(g, DType::float32, {size, size});
-  const Output copy = form == "one op" ? scenarios::copy_all_rows(g, x.tensor) : scenarios::copy_row_by_row(g, x.tensor);
+  const Output copy = form == "one op" ? scenarios::copy_all_rows(g, x.tensor)
+                                       : scenarios::copy_row_by_row(g, x.tensor);
   return {copy, {x}, {}, same, {.loop_trips = static_cast<int>(size)}};
 }
 
@@ -44,7 +46,11 @@ Workload conditional(GraphBuilder& g, const std::string& branch, int64_t size) {
   const bool use_gpu = branch == "GPU branch";
   const Feed p = {g.placeholder(DType::boolean, {}), Tensor::scalar(use_gpu)};
   const Feed x = fed(g, DType::float32, {size});
-  return {scenarios::square_on_either(g, p.tensor, x.tensor), {x}, {p}, squared, {.branch = use_gpu ? 0 : 1}};
+  return {scenarios::square_on_either(g, p.tensor, x.tensor),
+          {x},
+          {p},
+          squared,
+          {.branch = use_gpu ? 0 : 1}};
 }
 
 Workload feeding(GraphBuilder& g, const std::string& /*variant*/, int64_t size) {
@@ -70,40 +76,69 @@ std::vector<Sweep> sweeps(bool full) {
   const std::vector<Mode> both = {{"data on the GPU", true, false}, {"with copies", false, true}};
   const int64_t step = full ? 2 : 4;
   return {
-      {"sqrt", "Square root", "One elementwise op. It does so little for each byte that copies decide the matter.",
+      {"sqrt", "Square root",
+       "One elementwise op. It does so little for each byte that copies decide the matter.",
        "elements", floats, both, powers(1, 1 << 26, step), square_root},
       {"matmul", "Matrix product",
-       "Two n×n matrices. TF32 is off; TensorFlow turns it on from Ampere on, so its float32 products on an A100 "
-       "or H100 are faster than these. The profiles are fitted for float32, and extrapolated to the other types.",
+       "Two n×n matrices. TF32 is off; TensorFlow turns it on from Ampere on, so its float32 "
+       "products on an A100 "
+       "or H100 are faster than these. The profiles are fitted for float32, and extrapolated to "
+       "the other types.",
        "n", floats, both, powers(8, full ? 4096 : 2048, 2), product},
-      {"scatter", "The scatter loop, against one op",
-       "An n×n float32 matrix is copied into zeros with a TensorScatterUpdate for each row, or with one for all.",
-       "n", {"loop", "one op"}, both,
-       full ? std::vector<int64_t>{10, 20, 50, 100, 200, 500, 1000, 2000, 4000} : std::vector<int64_t>{10, 30, 100, 300, 1000, 3000},
+      {"scatter",
+       "The scatter loop, against one op",
+       "An n×n float32 matrix is copied into zeros with a TensorScatterUpdate for each row, or "
+       "with one for all.",
+       "n",
+       {"loop", "one op"},
+       both,
+       full ? std::vector<int64_t>{10, 20, 50, 100, 200, 500, 1000, 2000, 4000}
+            : std::vector<int64_t>{10, 30, 100, 300, 1000, 3000},
        scatter},
-      {"cond", "A branch that picks the device",
-       "square(x) in a cond. The branches meet on the GPU, so the CPU branch's result travels there too. The CPU "
+      {"cond",
+       "A branch that picks the device",
+       "square(x) in a cond. The branches meet on the GPU, so the CPU branch's result travels "
+       "there too. The CPU "
        "line is the same graph with no GPU at all.",
-       "elements", {"GPU branch", "CPU branch"}, both, powers(1, 1 << 24, step * step), conditional},
-      {"feeds", "Feeds", "square(x), with the result left on the GPU, so that only the feed differs.", "elements",
-       {"float32"}, {{"fed from the GPU", true, false}, {"fed from the host", false, false}},
-       powers(1, 1 << 24, step * step), feeding},
-      {"copies", "Copies", "One tensor between ordinary host memory and the GPU, by way of pinned chunks.", "bytes",
-       {"float32"}, {{"to the GPU", false, false}, {"from the GPU", true, true}}, powers(4, 1 << 28, step),
-       copying, false},
+       "elements",
+       {"GPU branch", "CPU branch"},
+       both,
+       powers(1, 1 << 24, step * step),
+       conditional},
+      {"feeds",
+       "Feeds",
+       "square(x), with the result left on the GPU, so that only the feed differs.",
+       "elements",
+       {"float32"},
+       {{"fed from the GPU", true, false}, {"fed from the host", false, false}},
+       powers(1, 1 << 24, step * step),
+       feeding},
+      {"copies",
+       "Copies",
+       "One tensor between ordinary host memory and the GPU, by way of pinned chunks.",
+       "bytes",
+       {"float32"},
+       {{"to the GPU", false, false}, {"from the GPU", true, true}},
+       powers(4, 1 << 28, step),
+       copying,
+       false},
   };
 }
 
 void check_answer(const Workload& workload, const Tensor& result) {
   if (result.type() != workload.fetch.type()) {
-    throw Error(ErrorCode::internal, "the result is {}, not {}", result.type(), workload.fetch.type());
+    throw Error(ErrorCode::internal, "the result is {}, not {}", result.type(),
+                workload.fetch.type());
   }
   const Tensor host = result.to_host();
-  const double tolerance = host.dtype() == DType::float16 ? 1e-3 : host.dtype() == DType::float32 ? 1e-5 : 1e-12;
+  const double tolerance = host.dtype() == DType::float16   ? 1e-3
+                           : host.dtype() == DType::float32 ? 1e-5
+                                                            : 1e-12;
   const int64_t samples = std::min<int64_t>(host.size(), 1021);
   for (int64_t k = 0; k < samples; ++k) {
     const int64_t i = samples == 1 ? 0 : k * (host.size() - 1) / (samples - 1);
-    const double found = visit_dtype(host.dtype(), [&]<class T>(T) { return convert<double>(host.values<T>()[i]); });
+    const double found =
+        visit_dtype(host.dtype(), [&]<class T>(T) { return convert<double>(host.values<T>()[i]); });
     const double expected = workload.expected(i);
     if (!(std::abs(found - expected) <= tolerance * std::abs(expected))) {
       throw Error(ErrorCode::internal, "element {} is {}, not {}", i, found, expected);

@@ -17,9 +17,11 @@ Row row_of(std::string_view op) {
     const auto add = [&](Row row, std::initializer_list<std::string_view> ops) {
       for (const std::string_view name : ops) rows.emplace(name, row);
     };
-    add({Family::free}, {"Const", "NoOp", "Shape", "Assert", "VarHandleOp", "ReadVariableOp", "AssignVariableOp"});
+    add({Family::free},
+        {"Const", "NoOp", "Shape", "Assert", "VarHandleOp", "ReadVariableOp", "AssignVariableOp"});
     add({Family::view}, {"Identity", "Reshape"});
-    add({Family::streaming, true}, {"Square", "Neg", "Relu", "AddV2", "Sub", "Mul", "Maximum", "TensorScatterUpdate"});
+    add({Family::streaming, true},
+        {"Square", "Neg", "Relu", "AddV2", "Sub", "Mul", "Maximum", "TensorScatterUpdate"});
     add({Family::divide, true}, {"Sqrt", "RealDiv"});
     add({Family::transcendental, true}, {"Exp", "Log", "Tanh"});
     add({Family::transcendental}, {"RandomStandardNormal"});
@@ -64,12 +66,15 @@ OpCost product_cost(const Product& p, DType dtype) {
   return {Family::matmul, dtype, elements * size_of(dtype), elements, p};
 }
 
-OpCost op_cost(const Node& node, std::span<const TensorType> inputs, std::span<const TensorType> outputs) {
+OpCost op_cost(const Node& node, std::span<const TensorType> inputs,
+               std::span<const TensorType> outputs) {
   const Row row = row_of(node.op.view());
-  if (row.family == Family::free || row.family == Family::view) return {.family = row.family, .launches = 0};
+  if (row.family == Family::free || row.family == Family::view)
+    return {.family = row.family, .launches = 0};
   if (row.family == Family::matmul) {
     const double k = dim(inputs[0].shape, node.attrs.get_or("transpose_a", false) ? 0 : 1);
-    return product_cost({1, dim(outputs[0].shape, 0), k, dim(outputs[0].shape, 1)}, inputs[0].dtype);
+    return product_cost({1, dim(outputs[0].shape, 0), k, dim(outputs[0].shape, 1)},
+                        inputs[0].dtype);
   }
   OpCost cost{.family = row.family, .in_place = row.in_place};
   const auto touch = [&](const TensorType& type) {
@@ -103,9 +108,10 @@ double cpu_time_us(const OpCost& cost, const CpuProfile& cpu) {
   const double serial_us = cost.elements * element_ns / 1e3;
   if (cost.family == Family::matmul) {
     const double flops = cost.product.flops();
-    const double gflops = wide                                                       ? cpu.float64_gflops.at(flops)
-                          : cost.dtype == DType::int32 || cost.dtype == DType::int64 ? cpu.integer_gflops
-                                                                                     : cpu.float32_gflops.at(flops);
+    const double gflops = wide ? cpu.float64_gflops.at(flops)
+                          : cost.dtype == DType::int32 || cost.dtype == DType::int64
+                              ? cpu.integer_gflops
+                              : cpu.float32_gflops.at(flops);
     // float16 is converted on one thread: each element once, where an op does it twice.
     return cpu.op_us + flops / (1e3 * gflops) + serial_us / 2;
   }
@@ -121,13 +127,15 @@ double gpu_time_us(const OpCost& cost, const GpuProfile& gpu) {
   if (cost.family != Family::matmul) {
     // Only float64 arithmetic can be slower than memory: about 20 operations for each result.
     const bool slow = cost.dtype == DType::float64 && cost.family != Family::streaming;
-    return floor_us + std::max(memory_us, slow ? 20 * cost.elements / (1e3 * gpu.float64_gflops) : 0);
+    return floor_us +
+           std::max(memory_us, slow ? 20 * cost.elements / (1e3 * gpu.float64_gflops) : 0);
   }
   const double gflops = cost.dtype == DType::float16   ? gpu.float16_gflops
                         : cost.dtype == DType::float64 ? gpu.float64_gflops
                                                        : gpu.float32_gflops;
   const double compute_us = tiled_us(cost.product, gflops, gpu);
-  const double cool_us = std::max(compute_us, memory_us) + gpu.unhidden_share * std::min(compute_us, memory_us);
+  const double cool_us =
+      std::max(compute_us, memory_us) + gpu.unhidden_share * std::min(compute_us, memory_us);
   // A long product meets the card's power limit, and its clock drops.
   return floor_us + cool_us + gpu.throttle * std::max(0.0, cool_us - gpu.burst_us);
 }

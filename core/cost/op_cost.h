@@ -10,10 +10,10 @@
 namespace placelab {
 
 enum class Family : std::uint8_t {
-  free,            ///< No data is touched.
-  view,            ///< The output shares the first input's memory.
-  streaming,       ///< As fast as memory.
-  divide,          ///< Divisions and square roots.
+  free,       ///< No data is touched.
+  view,       ///< The output shares the first input's memory.
+  streaming,  ///< As fast as memory.
+  divide,     ///< Divisions and square roots.
   transcendental,
   matmul,
 };
@@ -42,7 +42,8 @@ struct OpCost {
 double assumed_bytes(const TensorType& type);
 
 /// An op that is not in the table is taken to stream its operands.
-OpCost op_cost(const Node& node, std::span<const TensorType> inputs, std::span<const TensorType> outputs);
+OpCost op_cost(const Node& node, std::span<const TensorType> inputs,
+               std::span<const TensorType> outputs);
 OpCost product_cost(const Product& product, DType dtype);
 
 /// The executor's own overhead included.

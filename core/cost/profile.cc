@@ -167,7 +167,8 @@ Json parse_strictly(std::string_view text) {
 }  // namespace
 
 double Curve::at(double size) const {
-  const auto above = std::find_if(points.begin(), points.end(), [&](auto p) { return p[0] > size; });
+  const auto above =
+      std::find_if(points.begin(), points.end(), [&](auto p) { return p[0] > size; });
   if (above == points.begin()) return points.front()[1];
   if (above == points.end()) return points.back()[1];
   const auto& [x0, y0] = *(above - 1);
@@ -189,7 +190,8 @@ Profile load_profile(const std::string& name_or_path) {
     return parse_profile(read_text_file(name_or_path, 1 << 20));
   } catch (const Error& error) {
     const bool missing = error.code() == ErrorCode::not_found;
-    throw Error(error.code(), "cannot use '{}' as a machine profile: {}.{}", name_or_path, error.what(),
+    throw Error(error.code(), "cannot use '{}' as a machine profile: {}.{}", name_or_path,
+                error.what(),
                 missing ? fmt::format(" The built-in ones are {}.", join(builtin_profiles())) : "");
   }
 }
@@ -199,7 +201,8 @@ Profile parse_profile(std::string_view json) {
   if (!parsed.is_object()) reject("it must be a JSON object, not {}", parsed.type_name());
   Reader reader(std::move(parsed), "");
   const Json format = reader.take("format");
-  if (format != kFormat) reject("its format is {}, and this placelab reads {}", format.dump(), kFormat);
+  if (format != kFormat)
+    reject("its format is {}, and this placelab reads {}", format.dump(), kFormat);
   Profile profile{reader.text(reader.take("name"), "name"), reader.section<CpuProfile>("cpu")};
   if (reader.has("gpu") || reader.has("link")) {
     profile.gpu = reader.section<GpuProfile>("gpu");

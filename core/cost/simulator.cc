@@ -46,7 +46,10 @@ class Ledger {
 }  // namespace
 
 Simulator::Simulator(const TaskGraph& graph)
-    : graph_(graph), width_(graph.machine.size()), made_in_(graph.values.size()), starts_(graph.tasks.size()) {
+    : graph_(graph),
+      width_(graph.machine.size()),
+      made_in_(graph.values.size()),
+      starts_(graph.tasks.size()) {
   double everything = 0;
   for (size_t i = 0; i < graph.values.size(); ++i) {
     made_in_[i] = graph.values[i].memory;
@@ -54,8 +57,9 @@ Simulator::Simulator(const TaskGraph& graph)
   }
   has_lifetimes_ = everything > 0;
   for (const TaskGraph::Task& task : graph.tasks) everything += task.resident_bytes;
-  always_fits_ = std::all_of(graph.machine.processors.begin(), graph.machine.processors.end(),
-                             [&](const auto& processor) { return everything <= processor.capacity_bytes; });
+  always_fits_ =
+      std::all_of(graph.machine.processors.begin(), graph.machine.processors.end(),
+                  [&](const auto& processor) { return everything <= processor.capacity_bytes; });
 }
 
 double Simulator::copy(int value, int to) {
@@ -170,11 +174,14 @@ const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
     for (const TaskGraph::Input& input : task.inputs) release_by(made(input.value), moment - 1);
     for (const int output : task.outputs) {
       const TaskGraph::Value& value = graph_.values[output];
-      const auto reused = std::find_if(task.inputs.begin(), task.inputs.end(), [&](const auto& input) {
-        if (task.reuse == TaskGraph::Reuse::none || wanted(input) % width_ != made_in_[output]) return false;
-        return task.reuse == TaskGraph::Reuse::first_input ||
-               (last_use_[wanted(input)] == moment && ledger.alone_in(wanted(input), value.footprint));
-      });
+      const auto reused =
+          std::find_if(task.inputs.begin(), task.inputs.end(), [&](const auto& input) {
+            if (task.reuse == TaskGraph::Reuse::none || wanted(input) % width_ != made_in_[output])
+              return false;
+            return task.reuse == TaskGraph::Reuse::first_input ||
+                   (last_use_[wanted(input)] == moment &&
+                    ledger.alone_in(wanted(input), value.footprint));
+          });
       if (reused != task.inputs.end()) {
         ledger.share(made(output), wanted(*reused));
       } else {

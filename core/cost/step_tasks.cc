@@ -18,8 +18,10 @@ Link host_link(const LinkProfile& link, double gb_per_s, int gpu, bool from_gpu)
 }
 
 Machine make_machine(const Target& target, const Profile& profile) {
-  if (target.size() > kMaxProcessors) reject("the cost model takes at most {} devices", kMaxProcessors);
-  Machine machine{.host_dispatches = true, .step_us = profile.cpu.step_us, .wait_us = profile.link.latency_us};
+  if (target.size() > kMaxProcessors)
+    reject("the cost model takes at most {} devices", kMaxProcessors);
+  Machine machine{
+      .host_dispatches = true, .step_us = profile.cpu.step_us, .wait_us = profile.link.latency_us};
   const LinkProfile& link = profile.link;
   for (DeviceId from = 0; from < target.size(); ++from) {
     if (target.is_cpu(from)) {
@@ -27,29 +29,41 @@ Machine make_machine(const Target& target, const Profile& profile) {
     } else if (profile.gpu) {
       machine.processors.push_back({from, 1e9 * profile.gpu->capacity_gb});
     } else {
-      reject("the profile '{}' has no GPU, so it cannot price {}. Use one of {}, with this one as the host.",
-             profile.name, target.brief(from), join(builtin_profiles()));
+      reject(
+          "the profile '{}' has no GPU, so it cannot price {}. Use one of {}, with this one as the "
+          "host.",
+          profile.name, target.brief(from), join(builtin_profiles()));
     }
     for (DeviceId to = 0; to < target.size(); ++to) {
-      machine.links.push_back(
-          target.is_cpu(from) ? host_link(link, link.upload_gb_per_s, to, false)
-          : target.is_cpu(to) ? host_link(link, link.download_gb_per_s, from, true)
-                              : Link{.latency_us = link.latency_us, .bytes_per_us = 1e3 * link.peer_gb_per_s,
-                                     .channel = to, .holds_source = true});
+      machine.links.push_back(target.is_cpu(from) ? host_link(link, link.upload_gb_per_s, to, false)
+                              : target.is_cpu(to)
+                                  ? host_link(link, link.download_gb_per_s, from, true)
+                                  : Link{.latency_us = link.latency_us,
+                                         .bytes_per_us = 1e3 * link.peer_gb_per_s,
+                                         .channel = to,
+                                         .holds_source = true});
     }
   }
   return machine;
 }
 
 double footprint(double bytes) {
-  return bytes == 0 || bytes > 0x1p62 ? bytes : static_cast<double>(Memory::rounded(static_cast<std::int64_t>(bytes)));
+  return bytes == 0 || bytes > 0x1p62
+             ? bytes
+             : static_cast<double>(Memory::rounded(static_cast<std::int64_t>(bytes)));
 }
 
 class TaskBuilder {
  public:
-  TaskBuilder(const Placement& placement, const Plan& plan, const Profile& profile, const Assumptions& assumptions)
-      : placement_(placement), plan_(plan), profile_(profile), assumptions_(assumptions),
-        slots_(plan.slots.size()), parents_(placement.nodes.size()), counted_(placement.nodes.size()) {
+  TaskBuilder(const Placement& placement, const Plan& plan, const Profile& profile,
+              const Assumptions& assumptions)
+      : placement_(placement),
+        plan_(plan),
+        profile_(profile),
+        assumptions_(assumptions),
+        slots_(plan.slots.size()),
+        parents_(placement.nodes.size()),
+        counted_(placement.nodes.size()) {
     std::iota(parents_.begin(), parents_.end(), 0);
   }
 
@@ -59,8 +73,10 @@ class TaskBuilder {
     graph.fixed_order = true;
     for (size_t i = 0; i < plan_.main.arguments.size(); ++i) {
       const Slot& feed = plan_.slots[plan_.main.arguments[i]];
-      const Shape& shape = assumptions_.feed_shapes.empty() ? feed.type.shape : assumptions_.feed_shapes[i];
-      slots_[plan_.main.arguments[i]] = add_value({feed.type.dtype, shape}, {.memory = std::max(feed.memory, 0)});
+      const Shape& shape =
+          assumptions_.feed_shapes.empty() ? feed.type.shape : assumptions_.feed_shapes[i];
+      slots_[plan_.main.arguments[i]] =
+          add_value({feed.type.dtype, shape}, {.memory = std::max(feed.memory, 0)});
       graph.kept.push_back(static_cast<int>(i));  // The caller holds it.
     }
     add_steps(plan_.main);
@@ -86,7 +102,8 @@ class TaskBuilder {
     return set;
   }
   ProcessorSet host_outputs(Endpoint port) const {
-    return devices_where([&](DeviceId device) { return placement_.output_memory(port, device) == kHostMemory; });
+    return devices_where(
+        [&](DeviceId device) { return placement_.output_memory(port, device) == kHostMemory; });
   }
 
   Known add_value(TensorType type, TaskGraph::Value value) {
@@ -98,8 +115,9 @@ class TaskBuilder {
   }
 
   Known add_output(Task& task, Endpoint port, TensorType type, bool resident = false) {
-    Known output = add_value(std::move(type), {.producer = result_.graph.size(), .resident = resident,
-                                               .on_host = host_outputs(port)});
+    Known output = add_value(
+        std::move(type),
+        {.producer = result_.graph.size(), .resident = resident, .on_host = host_outputs(port)});
     task.outputs.push_back(output.value);
     return output;
   }
@@ -133,7 +151,8 @@ class TaskBuilder {
     const Slot& slot = plan_.slots[target];
     if (slot.anchor.node == kNoNode) return choices[0];
     Task task{.reuse = TaskGraph::Reuse::first_input};
-    for (const Known& choice : choices) add_input(task, slot.anchor.node, choice, host_outputs(slot.anchor));
+    for (const Known& choice : choices)
+      add_input(task, slot.anchor.node, choice, host_outputs(slot.anchor));
     Known output = add_output(task, slot.anchor, choices[0].type);
     add_task(std::move(task), slot.anchor.node);
     return output;
@@ -159,8 +178,8 @@ class TaskBuilder {
       const Known& input = slots_[step.inputs[port]];
       operands.add(input.type, input.constant);
       add_input(task, step.node, input, devices_where([&](DeviceId device) {
-        return placement_.input_memory(step.node, port, device) == kHostMemory;
-      }));
+                  return placement_.input_memory(step.node, port, device) == kHostMemory;
+                }));
     }
     const std::vector<TensorType> types = output_types(node, operands);
     const bool resident = node.op == "Const" || node.op == "ReadVariableOp";
@@ -182,9 +201,10 @@ class TaskBuilder {
     for (DeviceId device = 0; device < placement_.target.size(); ++device) {
       const bool queued = profile_.gpu && !placement_.target.is_cpu(device) && cost.launches > 0 &&
                           !placement_.works_on_host(step.node, device);
-      task.times.push_back(queued ? TaskGraph::Time{gpu_time_us(cost, *profile_.gpu),
-                                                    profile_.cpu.op_us + cost.launches * profile_.gpu->launch_us}
-                                  : TaskGraph::Time{0, cpu_time_us(cost, profile_.cpu)});
+      task.times.push_back(
+          queued ? TaskGraph::Time{gpu_time_us(cost, *profile_.gpu),
+                                   profile_.cpu.op_us + cost.launches * profile_.gpu->launch_us}
+                 : TaskGraph::Time{0, cpu_time_us(cost, profile_.cpu)});
     }
     add_task(std::move(task), step.node);
   }
@@ -216,13 +236,16 @@ class TaskBuilder {
     require_in(slots_[step.inputs[0]], ~ProcessorSet{0});
     std::vector<std::vector<Known>> choices(step.outputs.size());
     for (size_t branch = 0; branch < step.blocks.size(); ++branch) {
-      if (assumptions_.branch && branch != std::min(*assumptions_.branch, step.blocks.size() - 1)) continue;
-      const std::vector<Known> results = add_body(step.blocks[branch], known(std::span(step.inputs).subspan(1)));
+      if (assumptions_.branch && branch != std::min(*assumptions_.branch, step.blocks.size() - 1))
+        continue;
+      const std::vector<Known> results =
+          add_body(step.blocks[branch], known(std::span(step.inputs).subspan(1)));
       for (size_t i = 0; i < results.size(); ++i) choices[i].push_back(results[i]);
     }
     std::vector<Known> outputs;
     outputs.reserve(choices.size());
-    for (size_t i = 0; i < choices.size(); ++i) outputs.push_back(carry(choices[i], step.outputs[i]));
+    for (size_t i = 0; i < choices.size(); ++i)
+      outputs.push_back(carry(choices[i], step.outputs[i]));
     return outputs;
   }
 
@@ -231,7 +254,8 @@ class TaskBuilder {
     for (int trip = 0;; ++trip) {
       state = carry_all(std::move(state), step.outputs);
       require_in(add_body(step.blocks[0], state)[0], ~ProcessorSet{0});
-      if (trip >= assumptions_.loop_trips || (trip > 0 && result_.graph.size() > kUnrollLimit)) return state;
+      if (trip >= assumptions_.loop_trips || (trip > 0 && result_.graph.size() > kUnrollLimit))
+        return state;
       state = add_body(step.blocks[1], state);
     }
   }
@@ -285,7 +309,8 @@ class TaskBuilder {
       }
       graph.tasks[id].group = number;
     }
-    for (NodeId node = 0; node < std::ssize(parents_); ++node) result_.node_groups.push_back(numbers[root(node)]);
+    for (NodeId node = 0; node < std::ssize(parents_); ++node)
+      result_.node_groups.push_back(numbers[root(node)]);
   }
 
   const Placement& placement_;

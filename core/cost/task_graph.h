@@ -82,8 +82,8 @@ struct TaskGraph {
   };
 
   Machine machine;
-  std::vector<Task> tasks;  ///< Producers first.
-  std::vector<Value> values;  ///< Those that are there at the start come first.
+  std::vector<Task> tasks;           ///< Producers first.
+  std::vector<Value> values;         ///< Those that are there at the start come first.
   std::vector<int> kept;             ///< The values that outlive the step where they were made.
   std::vector<ProcessorSet> groups;  ///< Where each may go. Its tasks go there together.
   bool fixed_order = false;          ///< Whether tasks must be issued as listed.

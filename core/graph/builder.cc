@@ -16,7 +16,8 @@ void colocate(Node& node, const Graph& graph, const std::vector<NodeId>& targets
   for (const NodeId id : targets) {
     const Node& target = graph[id];
     if (target.colocation.empty()) node.colocation.push_back(target.name);
-    node.colocation.insert(node.colocation.end(), target.colocation.begin(), target.colocation.end());
+    node.colocation.insert(node.colocation.end(), target.colocation.begin(),
+                           target.colocation.end());
     if (!target.device.empty()) node.device = target.device;
   }
   std::sort(node.colocation.begin(), node.colocation.end());
@@ -131,14 +132,16 @@ Outputs GraphBuilder::emit(std::string_view op, const Outputs& inputs, Attrs att
   std::vector<Endpoint> edges;
   for (const Output& input : inputs) {
     if (input.type().dtype == DType::invalid) {
-      reject("node '{}' has no output to give to {}. To wait for it, use after().", input.name(), op);
+      reject("node '{}' has no output to give to {}. To wait for it, use after().", input.name(),
+             op);
     }
     edges.push_back(capture(input, frames_.size() - 1));
     const Node& source = (*input.graph())[input.endpoint().node];
     operands.add(input.type(), source.op == "Const" ? source.attrs.get<Tensor>("value") : Tensor());
   }
   Frame& frame = frames_.back();
-  Node node = make_node(unique_name(frame, name.empty() ? op : name), op, operands, std::move(attrs));
+  Node node =
+      make_node(unique_name(frame, name.empty() ? op : name), op, operands, std::move(attrs));
   if (!declared.empty()) node.outputs = declared;
   node.inputs = std::move(edges);
   node.control_inputs = frame.scopes.after;

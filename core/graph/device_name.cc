@@ -22,9 +22,8 @@ bool consume_word(std::string_view& text, Symbol& word) {
   word = {};
   if (consume(text, "*")) return true;
   if (text.empty() || std::isalpha(static_cast<unsigned char>(text[0])) == 0) return false;
-  const auto* end = std::find_if(text.begin(), text.end(), [](unsigned char c) {
-    return std::isalnum(c) == 0 && c != '_';
-  });
+  const auto* end = std::find_if(text.begin(), text.end(),
+                                 [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; });
   word = Symbol(text.substr(0, end - text.begin()));
   return consume(text, word.view());
 }
@@ -87,8 +86,10 @@ DeviceName DeviceName::parse_scope(std::string_view text) {
     if (segment.empty()) continue;
     const std::optional<DeviceName> field = parse(normalised(segment));
     if (!field) {
-      reject("'{}' is not a device name: cannot read '{}'. Write \"/GPU:0\", \"CPU\" or "
-             "\"/job:J/replica:R/task:T/device:TYPE:ID\".", text, segment);
+      reject(
+          "'{}' is not a device name: cannot read '{}'. Write \"/GPU:0\", \"CPU\" or "
+          "\"/job:J/replica:R/task:T/device:TYPE:ID\".",
+          text, segment);
     }
     if (!name.type.empty() && !field->type.empty()) reject("'{}' names two device types", text);
     name = name.overlaid(*field);
@@ -111,7 +112,8 @@ std::optional<DeviceName> DeviceName::merged(const DeviceName& other, bool soft)
   DeviceName ours = other.overlaid(*this);
   const DeviceName theirs = overlaid(other);
   if (ours == theirs) return ours;
-  if (!soft || ours.job != theirs.job || ours.replica != theirs.replica || ours.task != theirs.task) {
+  if (!soft || ours.job != theirs.job || ours.replica != theirs.replica ||
+      ours.task != theirs.task) {
     return std::nullopt;
   }
   if (ours.type != theirs.type) ours.type = {};

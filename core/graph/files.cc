@@ -67,7 +67,8 @@ void write_file(const std::string& path, std::string_view contents) {
   const std::unique_ptr<std::FILE, Closer> file(std::fopen(partial.c_str(), "wb"));
   if (file && std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
       std::fflush(file.get()) == 0 &&
-      (special || (fsync(fileno(file.get())) == 0 && std::rename(partial.c_str(), target.c_str()) == 0))) {
+      (special ||
+       (fsync(fileno(file.get())) == 0 && std::rename(partial.c_str(), target.c_str()) == 0))) {
     return;
   }
   const std::string reason = last_error();

@@ -26,8 +26,8 @@ struct Expansion {
 
 /// The top level, or a function at one call path. One body can land differently at two of them.
 struct Site {
-  FunctionRef function;       ///< Null for the top level.
-  std::vector<NodeId> nodes;  ///< The flat node for each of the body's.
+  FunctionRef function;                    ///< Null for the top level.
+  std::vector<NodeId> nodes;               ///< The flat node for each of the body's.
   std::map<NodeId, Expansion> expansions;  ///< By the body's node.
 };
 

@@ -75,7 +75,8 @@ class Lowering {
 
   void reconnect(Node& node) const {
     for (Endpoint& input : node.inputs) {
-      while (const Replacement* next = replacement_of(input.node)) input = next->outputs[input.port];
+      while (const Replacement* next = replacement_of(input.node))
+        input = next->outputs[input.port];
     }
     for (NodeId& input : node.control_inputs) {
       while (const Replacement* next = replacement_of(input)) input = next->control;
@@ -141,9 +142,9 @@ class Lowering {
   void replace(NodeId id, std::vector<Endpoint> outputs, NodeId control, bool wait = true) {
     const FlatNode old = nodes_[id];
     const bool fetchable = !in_function_ && !outputs.empty();
-    const NodeId stand_in =
-        add(old.name, fetchable ? "IdentityN" : "NoOp", fetchable ? outputs : std::vector<Endpoint>(),
-            old.device, wait || !fetchable ? std::vector{control} : std::vector<NodeId>());
+    const NodeId stand_in = add(old.name, fetchable ? "IdentityN" : "NoOp",
+                                fetchable ? outputs : std::vector<Endpoint>(), old.device,
+                                wait || !fetchable ? std::vector{control} : std::vector<NodeId>());
     nodes_[stand_in].generated = old.generated;
     replaced_[id] = {std::move(outputs), control, stand_in};
   }
@@ -172,14 +173,19 @@ class Lowering {
     std::vector<std::string> names;
     names.reserve(count);
     for (int b = 0; b < count; ++b) {
-      names.push_back(new_name(node.name, !is_if ? fmt::format("branch{}", b) : b == 0 ? "then" : "else"));
+      names.push_back(new_name(node.name, !is_if   ? fmt::format("branch{}", b)
+                                          : b == 0 ? "then"
+                                                   : "else"));
     }
-    const NodeId selector = add_switch(is_if ? "switch_pred" : "branch_index", node.inputs[0], node.device);
+    const NodeId selector =
+        add_switch(is_if ? "switch_pred" : "branch_index", node.inputs[0], node.device);
     nodes_[selector].control_inputs = node.control_inputs;
     if (is_if) nodes_[selector].colocation = node.colocation;
     std::vector<Endpoint> pivots(count);
     for (int port = 0; port < count; ++port) {
-      const std::string role = !is_if ? fmt::format("pivot_{}", port) : port == 0 ? "pivot_f" : "pivot_t";
+      const std::string role = !is_if      ? fmt::format("pivot_{}", port)
+                               : port == 0 ? "pivot_f"
+                                           : "pivot_t";
       pivots[port_of(port)] = {add_colocated(role, "Identity", {{selector, port}}), 0};
     }
     std::vector<std::vector<Endpoint>> arguments(count);
@@ -234,7 +240,8 @@ class Lowering {
     }
     if (carried.empty()) reject("loop '{}' has no variable that could change", node.name);
     if (!node.control_inputs.empty()) {
-      const NodeId gate = add(name("LoopControlInputs"), "NoOp", {}, node.device, node.control_inputs);
+      const NodeId gate =
+          add(name("LoopControlInputs"), "NoOp", {}, node.device, node.control_inputs);
       for (const Endpoint enter : values) nodes_[enter.node].control_inputs = {gate};
     }
     std::vector<NodeId> merges(values.size(), kNoNode);
@@ -242,15 +249,16 @@ class Lowering {
       merges[i] = add_like(values[i].node, name("merge"), "Merge", {values[i], values[i]});
       values[i] = {merges[i], 0};
     }
-    const NodeId cond_call = add_call(id, 0, cond_name, node.attrs.get<FunctionRef>("cond"), values,
-                                      merges[carried[0]]);
+    const NodeId cond_call =
+        add_call(id, 0, cond_name, node.attrs.get<FunctionRef>("cond"), values, merges[carried[0]]);
     const NodeId go_on = add(name("LoopCond"), "LoopCond", {{cond_call, 0}}, node.device);
     for (const int i : carried) {
       const std::string role = nodes_[node.inputs[i].node].name + "_switch";
       values[i] = {add_like(merges[i], name(role), "Switch", {values[i], {go_on, 0}}), 1};
     }
     const NodeId body_call = add_call(id, 1, body_name, body, values, kNoNode);
-    const NodeId pivot = add(name("loop_body_control"), "Identity", {values[carried[0]]}, node.device);
+    const NodeId pivot =
+        add(name("loop_body_control"), "Identity", {values[carried[0]]}, node.device);
     nodes_[body_call].control_inputs = {pivot};
 
     std::vector<Endpoint> outputs = node.inputs;
@@ -261,8 +269,8 @@ class Lowering {
     }
     replace(id, outputs, add(name("LoopExecuted"), "NoOp", {}, node.device, exits), false);
     for (const int i : carried) {
-      const NodeId next =
-          add_like(merges[i], name("next_iteration"), "NextIteration", {{body_call, i}}, {body_call});
+      const NodeId next = add_like(merges[i], name("next_iteration"), "NextIteration",
+                                   {{body_call, i}}, {body_call});
       nodes_[merges[i]].inputs[1] = {next, 0};
     }
     expansion_of(id).merges = merges;
@@ -312,19 +320,21 @@ class Lowering {
     std::vector<Endpoint> outputs;
     for (const NodeId result : function->results) {
       const FlatNode retval = take(flat[result]);
-      const NodeId output = add_boundary(name("output"), retval.inputs[0], {}, retval.control_inputs);
+      const NodeId output =
+          add_boundary(name("output"), retval.inputs[0], {}, retval.control_inputs);
       replaced_[flat[result]] = {{}, output, output};
       outputs.push_back({output, 0});
     }
     std::vector<NodeId> effects;
     for (const NodeId effect : function->control_results) effects.push_back(flat[effect]);
     replace(id, outputs,
-            add(name("output_control_node"), "NoOp", {}, call.device, effects.empty() ? gate : effects));
+            add(name("output_control_node"), "NoOp", {}, call.device,
+                effects.empty() ? gate : effects));
   }
 
   // Gives a body's node its name, request and control edges under `call`.
-  void adopt(FlatNode& node, const FlatNode& call, const Graph& body, const std::vector<NodeId>& flat,
-             const std::vector<NodeId>& gate) const {
+  void adopt(FlatNode& node, const FlatNode& call, const Graph& body,
+             const std::vector<NodeId>& flat, const std::vector<NodeId>& gate) const {
     node.name = fmt::format("{}/{}", call.name, node.name);
     node.device = inherit(node.device, call.device);
     node.inlined = true;

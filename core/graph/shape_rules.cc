@@ -131,7 +131,8 @@ Shape shape_from(const Tensor& dims) {
 }
 
 std::int64_t range_length(const Tensor& start, const Tensor& limit, const Tensor& delta) {
-  for (const Tensor* input : {&start, &limit, &delta}) require_rank(input->shape(), 0, "each input");
+  for (const Tensor* input : {&start, &limit, &delta})
+    require_rank(input->shape(), 0, "each input");
   return visit_dtype(start.dtype(), [&]<class T>(T) {
     const auto value = [](const Tensor& tensor) { return convert<Wide<T>>(tensor.values<T>()[0]); };
     const auto from = value(start);
@@ -174,7 +175,8 @@ void check_scatter(const Shape& tensor, const Shape& indices, const Shape& updat
 }
 
 std::uint64_t reduced_axes(int rank, const Tensor& axes) {
-  if (axes.shape().rank() > 1) reject("the axes must be a scalar or a vector, not {}", axes.shape());
+  if (axes.shape().rank() > 1)
+    reject("the axes must be a scalar or a vector, not {}", axes.shape());
   std::uint64_t mask = 0;
   for (const std::int64_t axis : axes.to_indices()) {
     if (axis < -rank || axis >= rank) reject("a tensor of rank {} has no axis {}", rank, axis);

@@ -57,7 +57,8 @@ Signature Signature::parse(std::string_view text) {
 
 void Signature::bind(std::span<const TensorType> input_types, Attrs& attrs) const {
   // Of the ops that are built here, none has more than one variadic input, and it comes last.
-  const bool variadic = !inputs.empty() && (inputs.back().list || !inputs.back().count_attr.empty());
+  const bool variadic =
+      !inputs.empty() && (inputs.back().list || !inputs.back().count_attr.empty());
   const size_t fixed = inputs.size() - (variadic ? 1 : 0);
   if (input_types.size() < fixed || (!variadic && input_types.size() > fixed)) {
     reject("expected {} inputs, found {}", fixed, input_types.size());
@@ -80,7 +81,8 @@ std::vector<TensorType> Signature::output_types(const Attrs& attrs) const {
   std::vector<TensorType> types;
   for (const Arg& arg : outputs) {
     if (arg.list) {
-      for (const DType dtype : attrs.get<std::vector<DType>>(arg.type_attr)) types.push_back({dtype});
+      for (const DType dtype : attrs.get<std::vector<DType>>(arg.type_attr))
+        types.push_back({dtype});
     } else {
       const DType dtype = arg.type_attr.empty() ? arg.type : attrs.get<DType>(arg.type_attr);
       types.insert(types.end(), arg.ports(attrs), {dtype});

@@ -70,7 +70,8 @@ const KernelDef* Catalog::find(const Node& node, Symbol device_type) const {
   return nullptr;
 }
 
-bool Catalog::input_on_host(const Node& node, const KernelDef* kernel, int port, DType dtype) const {
+bool Catalog::input_on_host(const Node& node, const KernelDef* kernel, int port,
+                            DType dtype) const {
   const Signature* known = signature(node.op);
   return on_host(node, kernel, known != nullptr ? &known->inputs : nullptr, port, dtype);
 }

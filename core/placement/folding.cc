@@ -6,7 +6,8 @@ namespace {
 // TensorFlow declines a result of this size or more, unless the inputs are at least as large.
 constexpr std::int64_t kLargeResultBytes = 100 << 10;
 
-bool would_fold(const Placement& placement, const FlatNode& node, const std::vector<bool>& constant) {
+bool would_fold(const Placement& placement, const FlatNode& node,
+                const std::vector<bool>& constant) {
   if (node.stateful || node.inputs.empty() || node.outputs.size() != 1) return false;
   if (node.generated && !node.is_identity()) return false;
   std::int64_t input_bytes = 0;

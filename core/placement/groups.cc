@@ -6,7 +6,8 @@ namespace placelab {
 namespace {
 
 std::ptrdiff_t type_count(const Support& support) {
-  return std::count_if(support.begin(), support.end(), [](auto kernel) { return kernel.has_value(); });
+  return std::count_if(support.begin(), support.end(),
+                       [](auto kernel) { return kernel.has_value(); });
 }
 
 bool has_priorities(const Support& support) {

@@ -46,7 +46,9 @@ SiteId place_function(Placement& placement, NodeId call) {
   const DeviceId caller = std::max(placement.nodes[call].device, 0);
   const NodeId first = graph.size();
   const SiteId site = graph.add_site(function->body, function);
-  const auto flat = [&](NodeId id) -> FlatNode& { return graph.nodes[graph.sites[site].nodes[id]]; };
+  const auto flat = [&](NodeId id) -> FlatNode& {
+    return graph.nodes[graph.sites[site].nodes[id]];
+  };
   for (size_t i = 0; i < function->arguments.size(); ++i) {
     flat(function->arguments[i]).assigned =
         placement.target.full_name(argument_device(placement, call, node.inputs[i]));

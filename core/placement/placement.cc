@@ -20,15 +20,16 @@ DeviceId Placement::input_memory(NodeId node, int port, DeviceId device) const {
 }
 
 DeviceId Placement::output_memory(Endpoint tensor, DeviceId device) const {
-  const bool host = target.is_cpu(device) ||
-                    target.catalog().output_on_host(graph.nodes[tensor.node],
-                                                    kernel_on(*this, tensor.node, device), tensor.port);
+  const bool host =
+      target.is_cpu(device) ||
+      target.catalog().output_on_host(graph.nodes[tensor.node],
+                                      kernel_on(*this, tensor.node, device), tensor.port);
   return host ? kHostMemory : device;
 }
 
 bool Placement::works_on_host(NodeId node, DeviceId device) const {
   return !target.is_cpu(device) &&
- target.catalog().works_on_host(graph.nodes[node], kernel_on(*this, node, device));
+         target.catalog().works_on_host(graph.nodes[node], kernel_on(*this, node, device));
 }
 
 NodeId Placement::find(std::string_view name) const {
@@ -68,7 +69,8 @@ void Placement::require_placed() const {
   for (const Problem& problem : std::span(problems).first(std::min(kShown, problems.size()))) {
     lines.push_back(problem.message + " " + problem.fix);
   }
-  if (problems.size() > kShown) lines.push_back(fmt::format("And {} more.", problems.size() - kShown));
+  if (problems.size() > kShown)
+    lines.push_back(fmt::format("And {} more.", problems.size() - kShown));
   reject("cannot place the graph:\n  {}", join(lines, "\n  "));
 }
 

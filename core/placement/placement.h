@@ -52,7 +52,7 @@ struct Placement {
 };
 
 struct PlaceOptions {
-  bool soft = false;  ///< For the top level. Function bodies are always soft.
+  bool soft = false;                ///< For the top level. Function bodies are always soft.
   std::map<NodeId, DeviceId> kept;  ///< Top-level nodes that stay where they were put before.
 };
 

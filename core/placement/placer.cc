@@ -35,7 +35,7 @@ class Placer {
   }
 
  private:
-  const Arg* arg_of(NodeId id, std::vector<Arg> Signature::*side, int port) const {
+  const Arg* arg_of(NodeId id, std::vector<Arg> Signature::* side, int port) const {
     const Signature* signature = target_.catalog().signature(nodes_[id].op);
     return signature == nullptr ? nullptr : arg_at(signature->*side, nodes_[id].attrs, port);
   }
@@ -67,8 +67,10 @@ class Placer {
 
   void add_member(NodeId id) {
     const FlatNode& node = nodes_[id];
-    const std::optional<DeviceName>& name = parsed(node.assigned.empty() ? node.device : node.assigned);
-    Group group{.requested = name.value_or(DeviceName()), .support = target_.support(node), .limiter = id};
+    const std::optional<DeviceName>& name =
+        parsed(node.assigned.empty() ? node.device : node.assigned);
+    Group group{
+        .requested = name.value_or(DeviceName()), .support = target_.support(node), .limiter = id};
     if (!group.requested.empty()) group.requester = id;
     if (is_source(id) && (node.outputs[0].dtype == DType::resource || makes_reference(id))) {
       group.variable = id;
@@ -93,8 +95,8 @@ class Placer {
       const Endpoint input = node.inputs[port];
       consumers_[input.node - first_].push_back(id);
       const Arg* arg = arg_of(id, &Signature::inputs, port);
-      const bool shared = placement_.graph.type(input).dtype == DType::resource ||
-                          (arg != nullptr && arg->ref);
+      const bool shared =
+          placement_.graph.type(input).dtype == DType::resource || (arg != nullptr && arg->ref);
       if (!shared || is_exempt_from_resource_colocation(node)) continue;
       const Groups::Clash clash = groups_.unite_across_resource(input.node, id);
       if (clash != Groups::Clash::none) {
@@ -148,7 +150,8 @@ class Placer {
       const auto apart = [&](NodeId a, NodeId b) {
         return placement_.nodes[a].device != placement_.nodes[b].device;
       };
-      const bool agree = std::adjacent_find(consumers.begin(), consumers.end(), apart) == consumers.end();
+      const bool agree =
+          std::adjacent_find(consumers.begin(), consumers.end(), apart) == consumers.end();
       return agree && !consumers.empty() ? consumers[0] : kNoNode;
     }
     if (node.op == "Shape" || node.op == "Size" || node.op == "Rank") return node.inputs[0].node;
@@ -192,13 +195,15 @@ class Placer {
       return {caller_ == kNoDevice ? ReasonCode::kept : ReasonCode::argument};
     }
     if (followed != kNoNode) {
-      return {is_generator(id) ? ReasonCode::follows_consumers : ReasonCode::follows_input, followed};
+      return {is_generator(id) ? ReasonCode::follows_consumers : ReasonCode::follows_input,
+              followed};
     }
     // The group matters only where the node on its own would have gone elsewhere.
     const Group alone{.requested = parsed(node.device).value_or(DeviceName()),
                       .support = target_.support(node)};
     const std::vector<DeviceId> own = candidates(alone);
-    const bool as_asked = !alone.requested.empty() && alone.requested.matches(target_.devices()[device]);
+    const bool as_asked =
+        !alone.requested.empty() && alone.requested.matches(target_.devices()[device]);
     if (as_asked || (!own.empty() && own[0] == device)) {
       if (alone.requested.empty() && device == caller_) return {ReasonCode::caller};
       return {own_reason(target_, alone.requested, alone.support, device)};
@@ -213,15 +218,17 @@ class Placer {
     if (!own.empty() && !group.support[target_.type_index(own[0])]) {
       return {ReasonCode::colocated_no_kernel, group.limiter};
     }
-    const NodeId member = other(group.requester, other(group.leader, other(groups_.root(id), group.absorbed)));
-    const bool requests_met = group.requester == kNoNode ||
-                              (!group.requested.empty() && group.requester != id &&
-                               group.requested.matches(target_.devices()[group.device]));
+    const NodeId member =
+        other(group.requester, other(group.leader, other(groups_.root(id), group.absorbed)));
+    const bool requests_met =
+        group.requester == kNoNode || (!group.requested.empty() && group.requester != id &&
+                                       group.requested.matches(target_.devices()[group.device]));
     const bool with_variable = group.variable != kNoNode && group.variable != id;
     if (!requests_met && !with_variable) return {ReasonCode::soft_conflict, member};
     const std::vector<Endpoint>& inputs = nodes_[id].inputs;
     if (with_variable && std::any_of(inputs.begin(), inputs.end(), [&](Endpoint input) {
-          return placement_.graph.type(input).dtype == DType::resource || input.node == group.variable;
+          return placement_.graph.type(input).dtype == DType::resource ||
+                 input.node == group.variable;
         })) {
       return {ReasonCode::resource, group.variable};
     }

@@ -50,7 +50,8 @@ class BlockPlanner {
     }
     std::vector<Endpoint> roots;
     for (const NodeId result : function.results) roots.push_back(graph_[result].inputs[0]);
-    for (const NodeId effect : function.control_results) roots.push_back({effect, Endpoint::kControl});
+    for (const NodeId effect : function.control_results)
+      roots.push_back({effect, Endpoint::kControl});
     add_steps(roots);
     for (size_t i = 0; i < function.results.size(); ++i) {
       const SlotId slot = values_.at(roots[i]);
@@ -102,7 +103,8 @@ class BlockPlanner {
     std::vector<bool> needed(site_.nodes.size());
     const auto need = [&](Endpoint tensor) {
       // Waiting for a placeholder or an argument is waiting for its value.
-      const bool given = graph_[tensor.node].op == "Placeholder" || graph_[tensor.node].op == "_Arg";
+      const bool given =
+          graph_[tensor.node].op == "Placeholder" || graph_[tensor.node].op == "_Arg";
       if (!values_.contains(given ? Endpoint{tensor.node, 0} : tensor)) needed[tensor.node] = true;
     };
     for (const Endpoint root : roots) need(root);
@@ -125,9 +127,10 @@ class BlockPlanner {
     for (const Endpoint input : node.inputs) step.inputs.push_back(values_.at(input));
     const auto expansion = site_.expansions.find(id);
     const std::vector<Slot> outputs = expansion == site_.expansions.end() ? plan_kernel(step)
-                                      : node.is_call()                    ? plan_call(step, expansion->second)
-                                      : node.op.view().ends_with("While") ? plan_loop(step, expansion->second)
-                                                                          : plan_branch(step, expansion->second);
+                                      : node.is_call() ? plan_call(step, expansion->second)
+                                      : node.op.view().ends_with("While")
+                                          ? plan_loop(step, expansion->second)
+                                          : plan_branch(step, expansion->second);
     for (int port = 0; port < std::ssize(outputs); ++port) {
       step.outputs.push_back(add_slot(outputs[port]));
       values_.try_emplace({id, port}, step.outputs.back());  // A feed wins.
@@ -182,7 +185,8 @@ class BlockPlanner {
     }
     const Site& callee = placement_.graph.sites[expansion.bodies[0]];
     for (size_t i = 0; i < arguments.size(); ++i) {
-      arguments[i] = anchored(arguments[i].tensor, {callee.nodes[callee.function->arguments[i]], 0});
+      arguments[i] =
+          anchored(arguments[i].tensor, {callee.nodes[callee.function->arguments[i]], 0});
       step.inputs[i] = moved(step.inputs[i], arguments[i], step.node);
     }
     std::vector<Slot> outputs = own_outputs(step.node);
@@ -211,7 +215,8 @@ class BlockPlanner {
   void add_block(Step& step, SiteId site, const std::vector<Slot>& arguments,
                  const std::vector<Slot>& wanted) {
     const Graph& graph = placement_.graph.sites[site].function->body;
-    step.blocks.push_back(BlockPlanner(plan_, placement_, graph, site).body(arguments, wanted, step.node));
+    step.blocks.push_back(
+        BlockPlanner(plan_, placement_, graph, site).body(arguments, wanted, step.node));
   }
 
   Plan& plan_;

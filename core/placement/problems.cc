@@ -36,16 +36,16 @@ Problem no_kernel_problem(const Placement& placement, NodeId node) {
 
 Problem malformed_device_problem(const Placement& placement, NodeId node) {
   return {node, "malformed_device",
-          fmt::format("Node {} asks for '{}', which is not a device name.", name_of(placement, node),
-                      placement.graph.nodes[node].device),
+          fmt::format("Node {} asks for '{}', which is not a device name.",
+                      name_of(placement, node), placement.graph.nodes[node].device),
           "Write it as /device:GPU:0, or leave it empty."};
 }
 
 Problem clash_problem(const Placement& placement, Groups& groups, NodeId node, NodeId other,
                       Groups::Clash clash, bool resource_edge) {
-  const std::string link =
-      fmt::format("Node {} {} {}", name_of(placement, node),
-                  resource_edge ? "uses the variable of" : "is colocated with", name_of(placement, other));
+  const std::string link = fmt::format("Node {} {} {}", name_of(placement, node),
+                                       resource_edge ? "uses the variable of" : "is colocated with",
+                                       name_of(placement, other));
   const Group& ours = groups[node];
   const Group& theirs = groups[other];
   if (clash == Groups::Clash::kernels) {
@@ -57,18 +57,23 @@ Problem clash_problem(const Placement& placement, Groups& groups, NodeId node, N
                           : "Drop the colocation, or turn on soft placement."};
   }
   return {node, "conflicting_requests",
-          fmt::format("{}, but {} asks for {} and {} for {}.", link, name_of(placement, ours.requester),
-                      ours.requested.brief(), name_of(placement, theirs.requester), theirs.requested.brief()),
-          resource_edge ? "Put the variables on one device."
-                        : "Make the requests agree, drop the colocation, or turn on soft placement."};
+          fmt::format("{}, but {} asks for {} and {} for {}.", link,
+                      name_of(placement, ours.requester), ours.requested.brief(),
+                      name_of(placement, theirs.requester), theirs.requested.brief()),
+          resource_edge
+              ? "Put the variables on one device."
+              : "Make the requests agree, drop the colocation, or turn on soft placement."};
 }
 
-Problem no_candidate_problem(const Placement& placement, const Group& group, NodeId node, bool soft) {
+Problem no_candidate_problem(const Placement& placement, const Group& group, NodeId node,
+                             bool soft) {
   const Target& target = placement.target;
   // Only a request can leave a group without candidates: a clash of kernels is found earlier.
   const NodeId asker = group.requester == kNoNode ? node : group.requester;
+  const bool fixed = !placement.graph.nodes[asker].assigned.empty();
   const std::string request =
-      fmt::format("Node {} asks for {}", name_of(placement, asker), group.requested.brief());
+      fmt::format("Node {} {} {}", name_of(placement, asker), fixed ? "is fixed on" : "asks for",
+                  group.requested.brief());
   const std::vector<DeviceId> matches = target.matching(group.requested);
   if (matches.empty()) {
     DeviceName task = group.requested;
@@ -81,10 +86,12 @@ Problem no_candidate_problem(const Placement& placement, const Group& group, Nod
                 : "Ask for one of those, or turn on soft placement."};
   }
   const Symbol type = target.devices()[matches[0]].type;
-  const std::string link =
-      group.limiter == asker ? "" : fmt::format(" and must stay with {}", name_of(placement, group.limiter));
+  const std::string link = group.limiter == asker ? ""
+                                                  : fmt::format(" and must stay with {}",
+                                                                name_of(placement, group.limiter));
   return {asker, "no_kernel_on_device",
-          fmt::format("{}{}, but {} has no {} kernel.", request, link, op_of(placement, group.limiter), type),
+          fmt::format("{}{}, but {} has no {} kernel.", request, link,
+                      op_of(placement, group.limiter), type),
           fmt::format("Ask for another device{}.{}", soft ? "" : ", or turn on soft placement",
                       other_types(placement, placement.graph.nodes[group.limiter], type))};
 }

@@ -11,6 +11,7 @@ Problem malformed_device_problem(const Placement& placement, NodeId node);
 /// Two groups could not be united, across a resource edge or a colocation label.
 Problem clash_problem(const Placement& placement, Groups& groups, NodeId node, NodeId other,
                       Groups::Clash clash, bool resource_edge);
-Problem no_candidate_problem(const Placement& placement, const Group& group, NodeId node, bool soft);
+Problem no_candidate_problem(const Placement& placement, const Group& group, NodeId node,
+                             bool soft);
 
 }  // namespace placelab

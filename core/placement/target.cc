@@ -60,7 +60,8 @@ std::vector<DeviceId> Target::matching(const DeviceName& pattern) const {
 
 DeviceId Target::find(Symbol full_name) const {
   const auto found = std::find(full_names_.begin(), full_names_.end(), full_name);
-  return found == full_names_.end() ? kNoDevice : static_cast<DeviceId>(found - full_names_.begin());
+  return found == full_names_.end() ? kNoDevice
+                                    : static_cast<DeviceId>(found - full_names_.begin());
 }
 
 Support Target::support(const Node& node) const {

@@ -17,15 +17,20 @@ struct Origin {
   Node node;
   EagerChoice choice;
   bool works_on_host = false;
-  Resources resources;  // What the op made, such as a variable.
+  Resources resources;                     // What the op made, such as a variable.
   std::shared_ptr<const Origin> variable;  // The one that the op used.
 
   NodePlacement describe() const {
     const Target& target = devices.target();
-    
-    return {node.name, node.op.str(), node.device.str(), target.full_name(choice.device).str(),
+
+    return {node.name,
+            node.op.str(),
+            node.device.str(),
+            target.full_name(choice.device).str(),
             std::string(to_string(choice.reason)),
-            reason_text(choice.reason, node, variable ? &variable->node : nullptr, target, choice.device), works_on_host};
+            reason_text(choice.reason, node, variable ? &variable->node : nullptr, target,
+                        choice.device),
+            works_on_host};
   }
 };
 
@@ -98,13 +103,15 @@ EagerVariable Eager::variable(const EagerTensor& initial, Name name) {
 }
 
 Tensor Eager::fetch(const EagerTensor& tensor) {
-  if (tensor.type().dtype == DType::resource) reject("cannot fetch a variable's handle. Use read().");
+  if (tensor.type().dtype == DType::resource)
+    reject("cannot fetch a variable's handle. Use read().");
   return in_memory(own(tensor), kHostMemory, "");
 }
 
 Trace Eager::trace(const std::function<void()>& body) {
   Recorder recorder;
-  const Scope stop([&, outer = std::exchange(context_->recorder, &recorder)] { context_->recorder = outer; });
+  const Scope stop(
+      [&, outer = std::exchange(context_->recorder, &recorder)] { context_->recorder = outer; });
   body();
   return recorder.finish();
 }
@@ -157,15 +164,17 @@ Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs
   std::vector<EagerInput> sources;
   for (const EagerTensor& input : inputs) {
     const EagerTensor::State& state = own(input);
-    if (!state.value.has_value()) reject("'{}' has no output to give to {}", state.origin->node.name, op);
+    if (!state.value.has_value())
+      reject("'{}' has no output to give to {}", state.origin->node.name, op);
     operands.add(state.value.type());
     sources.push_back({state.value.type(), state.origin->choice.device});
   }
-  Node made = make_node(context.unique_name(name.empty() ? op : name), op, operands, std::move(attrs));
+  Node made =
+      make_node(context.unique_name(name.empty() ? op : name), op, operands, std::move(attrs));
   made.device = Symbol(to_string(context.scope));
   if (!declared.empty()) made.outputs = declared;
-  const EagerChoice choice = choose_eager_device(made, sources, target, context.options.soft_placement,
-                                                 context.options.pin_small_ops);
+  const EagerChoice choice = choose_eager_device(
+      made, sources, target, context.options.soft_placement, context.options.pin_small_ops);
   const std::shared_ptr<Origin> origin(new Origin{context.devices, std::move(made), choice});
   Node& node = origin->node;
   const KernelDef* def = catalog.find(node, target.devices()[choice.device].type);
@@ -192,11 +201,13 @@ Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs
 
   // Ops with one seed draw from one stream, so that calling again gives new values.
   const bool random = node.attrs.find<std::int64_t>("seed") != nullptr;
-  const Kernel kernel = context.devices.kernels().make(
-      *def, random ? Node{.op = node.op, .attrs = node.attrs} : node,
-      random ? context.random_streams : origin->resources);
+  const Kernel kernel =
+      context.devices.kernels().make(*def, random ? Node{.op = node.op, .attrs = node.attrs} : node,
+                                     random ? context.random_streams : origin->resources);
   Device& worker = context.devices[origin->works_on_host ? 0 : choice.device];
-  const auto work = [&] { run_kernel(kernel, Call(slots.data(), step, worker), node, target, choice.device); };
+  const auto work = [&] {
+    run_kernel(kernel, Call(slots.data(), step, worker), node, target, choice.device);
+  };
   if (context.recorder == nullptr) {
     work();
   } else {
@@ -204,7 +215,8 @@ Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs
     for (const EagerTensor& input : inputs) event.inputs.push_back(own(input).name());
     context.recorder->op(std::move(event), worker, work);
   }
-  if (node.op == "Const") node.attrs.set(Symbol("value"), Tensor());  // The result has the data now.
+  if (node.op == "Const")
+    node.attrs.set(Symbol("value"), Tensor());  // The result has the data now.
 
   Values results(std::max<size_t>(step.outputs.size(), 1));
   for (int port = 0; port < std::ssize(results); ++port) {

@@ -81,7 +81,8 @@ class Eager final : public Ops<EagerTensor> {
               const std::vector<TensorType>& declared) override;
   EagerTensor::State& own(const EagerTensor& tensor) const;
   Tensor in_memory(EagerTensor::State& tensor, int memory, const std::string& consumer);
-  void check_copy(const EagerTensor::State& tensor, int device, const std::string& op, int port) const;
+  void check_copy(const EagerTensor::State& tensor, int device, const std::string& op,
+                  int port) const;
 
   std::unique_ptr<Context> context_;
 };

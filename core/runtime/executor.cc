@@ -25,7 +25,8 @@ class Executor::Run {
         slots_(executor.plan_.slots.size()) {}
 
   // Takes the block's arguments from `values`, and leaves its results there.
-  void block(const Block& block, const std::vector<Instruction>& code, std::vector<Tensor>& values) {
+  void block(const Block& block, const std::vector<Instruction>& code,
+             std::vector<Tensor>& values) {
     for (size_t i = 0; i < values.size(); ++i) slots_[block.arguments[i]] = std::move(values[i]);
     clear(block.unused);
     for (const Instruction& instruction : code) {
@@ -54,7 +55,8 @@ class Executor::Run {
     const Step& step = *instruction.step;
     if (step.kind == Step::Kind::kernel) {
       run_kernel(instruction.kernel, Call(slots_.data(), step, *instruction.worker),
-                 placement_.graph.nodes[step.node], placement_.target, placement_.nodes[step.node].device);
+                 placement_.graph.nodes[step.node], placement_.target,
+                 placement_.nodes[step.node].device);
     } else if (step.kind == Step::Kind::copy) {
       copy(step);
     } else {
@@ -67,7 +69,8 @@ class Executor::Run {
     try {
       slots_[step.outputs[0]] = slots_[step.inputs[0]].to(executor_.devices_.memory(target.memory));
     } catch (const Error& error) {
-      throw Error(error.code(), "copying '{}' to {}: {}", placement_.graph.tensor_name(target.tensor),
+      throw Error(error.code(), "copying '{}' to {}: {}",
+                  placement_.graph.tensor_name(target.tensor),
                   placement_.target.brief(target.device), error.what());
     }
   }
@@ -106,7 +109,8 @@ class Executor::Run {
     if (step.kind == Step::Kind::copy) {
       Copy copy = executor_.plan_.describe_copy(step, placement_);
       copy.bytes = slots_[step.inputs[0]].bytes();
-      const std::string consumer = step.node == kNoNode ? "" : placement_.graph.nodes[step.node].name;
+      const std::string consumer =
+          step.node == kNoNode ? "" : placement_.graph.nodes[step.node].name;
       recorder_->transfer(std::move(copy), consumer, work);
     } else if (step.kind == Step::Kind::kernel) {
       Trace::Op op{placement_.describe(step.node)};

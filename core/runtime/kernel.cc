@@ -15,8 +15,8 @@ void KernelRegistry::add(KernelDef def, KernelFactory factory) {
 
 Kernel KernelRegistry::make(const KernelDef& def, const Node& node, Resources& resources) const {
   if (!factories_[def.id]) {
-    throw Error(ErrorCode::unimplemented, "node '{}': {} can be placed here, but not run", node.name,
-                node.op);
+    throw Error(ErrorCode::unimplemented, "node '{}': {} can be placed here, but not run",
+                node.name, node.op);
   }
   return factories_[def.id](node, resources);
 }

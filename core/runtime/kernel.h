@@ -81,8 +81,8 @@ class KernelRegistry {
 };
 
 /// Runs a kernel. An Error from it gains the node's name; other exceptions pass unchanged.
-inline void run_kernel(const Kernel& kernel, const Call& call, const Node& node, const Target& target,
- DeviceId device) {
+inline void run_kernel(const Kernel& kernel, const Call& call, const Node& node,
+                       const Target& target, DeviceId device) {
   try {
     kernel(call);
   } catch (const Error& error) {

@@ -3,7 +3,8 @@
 namespace placelab {
 
 double Recorder::now_us() const {
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start_).count();
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start_)
+      .count();
 }
 
 void Recorder::op(Trace::Op op, Device& worker, const std::function<void()>& work) {

@@ -62,12 +62,14 @@ class Session::State {
   Endpoint value_endpoint(const Output& output, std::string_view use) const {
     const Endpoint tensor = endpoint(output, use);
     if (tensor.port >= 0 && shared_->graph.type(tensor).dtype == DType::resource) {
-      reject("cannot {} '{}': it is a variable's handle. Use read() or assign().", use, output.name());
+      reject("cannot {} '{}': it is a variable's handle. Use read() or assign().", use,
+             output.name());
     }
     return tensor;
   }
 
-  PlanRequest make_request(const Outputs& fetches, const Feeds& feeds, const RunOptions& options) const {
+  PlanRequest make_request(const Outputs& fetches, const Feeds& feeds,
+                           const RunOptions& options) const {
     PlanRequest request{.fetch_to_host = options.fetch_to_host};
     for (const Output& fetch : fetches) request.fetches.push_back(value_endpoint(fetch, "fetch"));
     for (const auto& [output, value] : feeds) {

@@ -11,20 +11,31 @@ std::string Trace::to_chrome_json() const {
   using Json = nlohmann::json;
   Json events = Json::array();
   std::map<std::string, size_t> lanes;
-  const auto add = [&](const std::string& lane, const std::string& name, const auto& timed, Json args) {
+  const auto add = [&](const std::string& lane, const std::string& name, const auto& timed,
+                       Json args) {
     const auto [entry, added] = lanes.try_emplace(lane, lanes.size());
     if (added) {
-      events.push_back({{"ph", "M"}, {"pid", 0}, {"tid", entry->second}, {"name", "thread_name"},
+      events.push_back({{"ph", "M"},
+                        {"pid", 0},
+                        {"tid", entry->second},
+                        {"name", "thread_name"},
                         {"args", {{"name", lane}}}});
     }
-    events.push_back({{"ph", "X"}, {"pid", 0}, {"tid", entry->second}, {"name", name},
-                      {"ts", timed.start_us}, {"dur", timed.duration_us}, {"args", std::move(args)}});
+    events.push_back({{"ph", "X"},
+                      {"pid", 0},
+                      {"tid", entry->second},
+                      {"name", name},
+                      {"ts", timed.start_us},
+                      {"dur", timed.duration_us},
+                      {"args", std::move(args)}});
   };
-  const auto brief = [](const std::string& device) { return DeviceName::parse_scope(device).brief(); };
+  const auto brief = [](const std::string& device) {
+    return DeviceName::parse_scope(device).brief();
+  };
 
   for (const Op& op : ops) {
-    add(brief(op.node.device) + (op.emulated ? " (virtual: not a GPU's times)" : ""), op.node.name, op,
-        {{"op", op.node.op}, {"reason", op.node.reason}, {"host_memory", op.node.host_memory}});
+    add(brief(op.node.device) + (op.emulated ? " (virtual: not a GPU's times)" : ""), op.node.name,
+        op, {{"op", op.node.op}, {"reason", op.node.reason}, {"host_memory", op.node.host_memory}});
   }
   for (const Transfer& transfer : transfers) {
     const Copy& copy = transfer.copy;

@@ -37,27 +37,29 @@ void gather_by_tiles(const Word* in, const Walk& walk, Word* out) {
   const Walk::Axis columns = walk.axes[walk.rank - 1];
   const int64_t bands = (rows + kTile - 1) / kTile;
   const int64_t matrices = walk.size / (rows * columns.count);
-  parallel_for(matrices * bands, kGrain / (kTile * columns.count) + 1, [&](int64_t begin, int64_t end) {
-    for (int64_t band = begin; band < end; ++band) {
-      const int64_t top = band % bands * kTile;
-      const int64_t height = std::min(kTile, rows - top);
-      const int64_t first = (band / bands * rows + top) * columns.count;
-      const Word* source = in + walk.at(first).a;
-      for (int64_t left = 0; left < columns.count; left += kTile) {
-        const int64_t right = std::min(left + kTile, columns.count);
-        for (int64_t r = 0; r < height; ++r) {
-          for (int64_t c = left; c < right; ++c) {
-            out[first + r * columns.count + c] = source[r + c * columns.a];
-          }
-        }
-      }
-    }
-  });
+  parallel_for(matrices * bands, kGrain / (kTile * columns.count) + 1,
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t band = begin; band < end; ++band) {
+                   const int64_t top = band % bands * kTile;
+                   const int64_t height = std::min(kTile, rows - top);
+                   const int64_t first = (band / bands * rows + top) * columns.count;
+                   const Word* source = in + walk.at(first).a;
+                   for (int64_t left = 0; left < columns.count; left += kTile) {
+                     const int64_t right = std::min(left + kTile, columns.count);
+                     for (int64_t r = 0; r < height; ++r) {
+                       for (int64_t c = left; c < right; ++c) {
+                         out[first + r * columns.count + c] = source[r + c * columns.a];
+                       }
+                     }
+                   }
+                 }
+               });
 }
 
 // Every index is checked before anything is written. Of equal indices, the last wins.
 template <class Index>
-void scatter_rows(const Index* indices, const Tensor& updates, const ScatterLayout& layout, Tensor& y) {
+void scatter_rows(const Index* indices, const Tensor& updates, const ScatterLayout& layout,
+                  Tensor& y) {
   for (int64_t row = 0; row < layout.rows; ++row) {
     if (layout.target(indices, row) >= 0) continue;
     reject("indices[{}] = [{}] does not index into shape {}", row,
@@ -92,7 +94,8 @@ class CpuDevice final : public Backend {
     if ((whole_x || x.size() == 1) && (whole_y || y.size() == 1)) {
       const Loop loop = loop_for(whole_x, whole_y);
       return parallel_for(z.size(), kGrain, [&](int64_t begin, int64_t end) {
-        loop(element(x, whole_x ? begin : 0), element(y, whole_y ? begin : 0), element(z, begin), end - begin);
+        loop(element(x, whole_x ? begin : 0), element(y, whole_y ? begin : 0), element(z, begin),
+             end - begin);
       });
     }
     const Walk walk = broadcast_walk(x.shape(), y.shape(), z.shape());
@@ -141,13 +144,15 @@ class CpuDevice final : public Backend {
 
   void scatter(const Tensor& indices, const Tensor& updates, const ScatterLayout& layout,
                Tensor& y) override {
-    if (indices.dtype() == DType::int32) return scatter_rows(indices.data<std::int32_t>(), updates, layout, y);
+    if (indices.dtype() == DType::int32)
+      return scatter_rows(indices.data<std::int32_t>(), updates, layout, y);
     scatter_rows(indices.data<int64_t>(), updates, layout, y);
   }
 
   void sum(const Tensor& x, const SumLayout& layout, Tensor& y) override { host_sum(x, layout, y); }
 
-  void multiply(const Gemm& gemm, const Tensor& /*a*/, const Tensor& /*b*/, Tensor& /*c*/) override {
+  void multiply(const Gemm& gemm, const Tensor& /*a*/, const Tensor& /*b*/,
+                Tensor& /*c*/) override {
     host_gemm(gemm);
   }
 

@@ -12,7 +12,8 @@ namespace {
 template <class T, class Function>
 void blas_gemm(Function function, const Gemm& g, const T* a, const T* b, T* c) {
   function(CblasColMajor, g.transpose_a ? CblasTrans : CblasNoTrans,
-           g.transpose_b ? CblasTrans : CblasNoTrans, g.m, g.n, g.k, 1, a, g.lda, b, g.ldb, 0, c, g.ldc);
+           g.transpose_b ? CblasTrans : CblasNoTrans, g.m, g.n, g.k, 1, a, g.lda, b, g.ldb, 0, c,
+           g.ldc);
 }
 
 void half_gemm(const Gemm& g) {
@@ -24,7 +25,8 @@ void half_gemm(const Gemm& g) {
     return floats;
   };
   const Tensor c = Tensor::allocate(DType::float32, {g.c.bytes / 2});
-  blas_gemm(cblas_sgemm, g, widened(g.a).data<float>(), widened(g.b).data<float>(), c.data<float>());
+  blas_gemm(cblas_sgemm, g, widened(g.a).data<float>(), widened(g.b).data<float>(),
+            c.data<float>());
   loops().formulas[kNarrow].dense(c.data(), nullptr, g.c.data, c.size());
 }
 
@@ -54,9 +56,11 @@ void host_gemm(const Gemm& gemm) {
     case DType::float16:
       return half_gemm(gemm);
     case DType::float32:
-      return blas_gemm(cblas_sgemm, gemm, gemm.a.as<float>(), gemm.b.as<float>(), gemm.c.as<float>());
+      return blas_gemm(cblas_sgemm, gemm, gemm.a.as<float>(), gemm.b.as<float>(),
+                       gemm.c.as<float>());
     case DType::float64:
-      return blas_gemm(cblas_dgemm, gemm, gemm.a.as<double>(), gemm.b.as<double>(), gemm.c.as<double>());
+      return blas_gemm(cblas_dgemm, gemm, gemm.a.as<double>(), gemm.b.as<double>(),
+                       gemm.c.as<double>());
     case DType::int32:
       return integer_gemm<std::int32_t>(gemm);
     default:

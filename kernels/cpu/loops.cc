@@ -74,7 +74,8 @@ HWY_INLINE void simd_vector(const T* in, T* out) {
   using Form = SimdForm<Op, T>;
   const hn::ScalableTag<T> tag;
   const auto x = hn::LoadU(tag, in);
-  const auto safe = hn::And(hn::Gt(x, hn::Set(tag, Form::kLow)), hn::Lt(x, hn::Set(tag, Form::kHigh)));
+  const auto safe =
+      hn::And(hn::Gt(x, hn::Set(tag, Form::kLow)), hn::Lt(x, hn::Set(tag, Form::kHigh)));
   if (HWY_LIKELY(hn::AllTrue(tag, safe))) return hn::StoreU(Form::of(tag, x), tag, out);
   std::array<T, HWY_MAX_BYTES / sizeof(T)> saved;
   hn::StoreU(x, tag, saved.data());

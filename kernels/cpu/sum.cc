@@ -23,14 +23,16 @@ template <class T>
 void sum_rows(const T* in, int64_t rows, int64_t length, T* out) {
   if (length < 2 * kGrain) {
     return parallel_for(rows, kGrain / length + 1, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) out[row] = static_cast<T>(sum_of(in + row * length, length));
+      for (int64_t row = begin; row < end; ++row)
+        out[row] = static_cast<T>(sum_of(in + row * length, length));
     });
   }
   std::vector<Total<T>> parts((length + kGrain - 1) / kGrain);
   for (int64_t row = 0; row < rows; ++row) {
     parallel_for(std::ssize(parts), 1, [&](int64_t begin, int64_t end) {
       for (int64_t part = begin; part < end; ++part) {
-        parts[part] = sum_of(in + row * length + part * kGrain, std::min(kGrain, length - part * kGrain));
+        parts[part] =
+            sum_of(in + row * length + part * kGrain, std::min(kGrain, length - part * kGrain));
       }
     });
     out[row] = static_cast<T>(sum_of(parts.data(), std::ssize(parts)));

@@ -31,14 +31,16 @@ struct MapBody {
   using Out = typename F::Out;
   static constexpr int kPack = pack_size(sizeof(In), sizeof(Out));
 
-  PLACELAB_HOST_DEVICE static Pack<In, kPack> load(const Region& from, bool scalar, std::int64_t i) {
+  PLACELAB_HOST_DEVICE static Pack<In, kPack> load(const Region& from, bool scalar,
+                                                   std::int64_t i) {
     if (!scalar) return from.as<const Pack<In, kPack>>()[i];
     Pack<In, kPack> repeated;
     for (In& value : repeated.at) value = *from.as<const In>();
     return repeated;
   }
 
-  PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Params& params, std::int64_t i) {
+  PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Params& params,
+                                       std::int64_t i) {
     const Region& second = F::kInputs == 1 ? buffers.a : buffers.b;
     if ((i + 1) * kPack <= params.count) {
       const Pack<In, kPack> x = load(buffers.a, F::kInputs == 2 && params.scalar_a, i);
@@ -62,8 +64,8 @@ struct BroadcastBody {
   PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Walk& walk, std::int64_t i) {
     if (i >= walk.size) return;
     const Walk::Offsets from = walk.at(i);
-    buffers.out.as<typename F::Out>()[i] =
-        F::of(buffers.a.as<const typename F::In>()[from.a], buffers.b.as<const typename F::In>()[from.b]);
+    buffers.out.as<typename F::Out>()[i] = F::of(buffers.a.as<const typename F::In>()[from.a],
+                                                 buffers.b.as<const typename F::In>()[from.b]);
   }
 };
 
@@ -84,7 +86,8 @@ struct FillBody {
   static constexpr int kPack = 16 / sizeof(Word);
   static std::int64_t threads(std::int64_t count) { return (count + kPack - 1) / kPack; }
 
-  PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Params& count, std::int64_t i) {
+  PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Params& count,
+                                       std::int64_t i) {
     const Word word = buffers.a.data != nullptr ? *buffers.a.as<const Word>() : Word{0};
     if ((i + 1) * kPack <= count) {
       Pack<Word, kPack> pack;
@@ -102,11 +105,13 @@ struct ScatterBody {
   using Params = ScatterLayout;
   static std::int64_t threads(const Params& layout) { return layout.rows * layout.row_size; }
 
-  PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Params& layout, std::int64_t i) {
+  PLACELAB_HOST_DEVICE static void run(const Buffers& buffers, const Params& layout,
+                                       std::int64_t i) {
     if (i >= layout.rows * layout.row_size) return;
     const std::int64_t row = layout.target(buffers.a.as<const Index>(), i / layout.row_size);
     if (row < 0) return;
-    buffers.out.as<Word>()[row * layout.row_size + i % layout.row_size] = buffers.b.as<const Word>()[i];
+    buffers.out.as<Word>()[row * layout.row_size + i % layout.row_size] =
+        buffers.b.as<const Word>()[i];
   }
 };
 
@@ -117,10 +122,10 @@ template <class Word>
 using Scatter64 = ScatterBody<Word, std::int64_t>;
 
 /// A driver keeps a table in this order, and a launch names its body by position.
-using Bodies = Concat<Each<MapBody, Formulas>, Each<BroadcastBody, BinaryFormulas>,
-                      Each<GatherBody, Words>, Each<FillBody, Words>, Each<Scatter32, Words>,
-                      Each<Scatter64, Words>, Each<RangeBody, formula::Numbers>,
-                      Each<NormalBody, formula::Floats>>;
+using Bodies =
+    Concat<Each<MapBody, Formulas>, Each<BroadcastBody, BinaryFormulas>, Each<GatherBody, Words>,
+           Each<FillBody, Words>, Each<Scatter32, Words>, Each<Scatter64, Words>,
+           Each<RangeBody, formula::Numbers>, Each<NormalBody, formula::Floats>>;
 inline constexpr int kFirstMapBody = 0;
 inline constexpr int kFirstBroadcastBody = Formulas::kSize;
 

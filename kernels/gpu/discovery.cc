@@ -31,7 +31,8 @@ std::string module_path() {
 Loaded load() {
   Loaded loaded;
   loaded.facts.built = PLACELAB_WITH_CUDA;
-  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) loaded.facts.visible_devices = visible;
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES"))
+    loaded.facts.visible_devices = visible;
   if (!loaded.facts.built) return loaded;
   // Never closed: tensors may need its code until the process ends.
   void* library = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -61,12 +62,14 @@ std::optional<GpuProblem> machine_problem(const CudaFacts& facts) {
   }
   if (facts.driver_version == 0) {
     return {{"no_driver", "No NVIDIA driver is installed.",
-             "If the machine has a card, install its driver; in a container, start it with --gpus all."}};
+             "If the machine has a card, install its driver; in a container, start it with --gpus "
+             "all."}};
   }
   if (facts.driver_too_old) {
     return {{"old_driver",
              fmt::format("The driver supports CUDA {}, and this build needs {}.",
-                         cuda_version_text(facts.driver_version), cuda_version_text(facts.runtime_version)),
+                         cuda_version_text(facts.driver_version),
+                         cuda_version_text(facts.runtime_version)),
              "Update the driver, or build with an older toolkit."}};
   }
   if (!facts.error.empty()) {
@@ -75,10 +78,13 @@ std::optional<GpuProblem> machine_problem(const CudaFacts& facts) {
   }
   if (!facts.cards.empty()) return std::nullopt;
   if (facts.visible_devices) {
-    return {{"hidden", fmt::format("CUDA_VISIBLE_DEVICES is '{}', which leaves no card visible.", *facts.visible_devices),
+    return {{"hidden",
+             fmt::format("CUDA_VISIBLE_DEVICES is '{}', which leaves no card visible.",
+                         *facts.visible_devices),
              "Unset it, or list the cards to use, as in CUDA_VISIBLE_DEVICES=0."}};
   }
-  return {{"no_card", "The driver is installed, and finds no card.", "Check that nvidia-smi lists one."}};
+  return {{"no_card", "The driver is installed, and finds no card.",
+           "Check that nvidia-smi lists one."}};
 }
 
 std::optional<GpuProblem> card_problem(const CudaFacts& facts, int ordinal) {
@@ -90,12 +96,16 @@ std::optional<GpuProblem> card_problem(const CudaFacts& facts, int ordinal) {
   }
   if (card.capability < facts.oldest_capability) {
     return {{"old_card",
-             fmt::format("{} is sm_{}, and this build starts at sm_{}.", name, card.capability, facts.oldest_capability),
-             fmt::format("Build with -DCMAKE_CUDA_ARCHITECTURES={}, on a toolkit that still supports it.", card.capability)}};
+             fmt::format("{} is sm_{}, and this build starts at sm_{}.", name, card.capability,
+                         facts.oldest_capability),
+             fmt::format(
+                 "Build with -DCMAKE_CUDA_ARCHITECTURES={}, on a toolkit that still supports it.",
+                 card.capability)}};
   }
   if (card.free_bytes < kLeastFreeBytes) {
     return {{"memory_taken",
-             fmt::format("{} has only {} of {} free.", name, bytes_text(static_cast<double>(card.free_bytes)),
+             fmt::format("{} has only {} of {} free.", name,
+                         bytes_text(static_cast<double>(card.free_bytes)),
                          bytes_text(static_cast<double>(card.total_bytes))),
              "Find the other process in nvidia-smi. TensorFlow takes nearly all of a card unless "
              "TF_FORCE_GPU_ALLOW_GROWTH=true."}};

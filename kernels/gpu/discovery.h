@@ -16,7 +16,7 @@ struct GpuProblem {
 };
 
 struct GpuDiagnosis {
-  std::vector<int> usable;  ///< CUDA's ordinals.
+  std::vector<int> usable;           ///< CUDA's ordinals.
   std::vector<GpuProblem> problems;  ///< Not empty if `usable` is.
 };
 

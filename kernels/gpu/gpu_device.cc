@@ -14,8 +14,9 @@ class GpuDevice final : public Backend {
  public:
   GpuDevice(int id, std::unique_ptr<Driver> driver, const DeviceOptions& options)
       : Backend(DeviceName::local("GPU", id), driver->description(), driver->is_virtual()),
-        queue_(std::make_shared<GpuQueue>(name().brief(), std::move(driver), options.gpu_bytes.value_or(INT64_MAX))),
- allow_tf32_(options.allow_tf32) {}
+        queue_(std::make_shared<GpuQueue>(name().brief(), std::move(driver),
+                                          options.gpu_bytes.value_or(INT64_MAX))),
+        allow_tf32_(options.allow_tf32) {}
 
   Memory& memory() override { return *queue_; }
   void synchronize() override { queue_->synchronize(); }
@@ -25,7 +26,9 @@ class GpuDevice final : public Backend {
   void map(int formula, const Tensor& x, Tensor& y) override { map_packs(formula, x, nullptr, y); }
 
   void combine(int formula, const Tensor& x, const Tensor& y, Tensor& z) override {
-    const auto flat = [&](const Tensor& input) { return input.size() == z.size() || input.size() == 1; };
+    const auto flat = [&](const Tensor& input) {
+      return input.size() == z.size() || input.size() == 1;
+    };
     if (flat(x) && flat(y)) return map_packs(formula, x, &y, z);
     const Walk walk = broadcast_walk(x.shape(), y.shape(), z.shape());
     launch(kFirstBroadcastBody + formula, &walk, walk.size, &x, &y, z);
@@ -46,7 +49,8 @@ class GpuDevice final : public Backend {
   }
 
   void range(const Tensor& start, const Tensor& delta, Tensor& y) override {
-    visit_range(start, delta, y, [&]<class Body>(Body, const auto& params) { launch<Body>(params, y); });
+    visit_range(start, delta, y,
+                [&]<class Body>(Body, const auto& params) { launch<Body>(params, y); });
   }
 
   void random_normal(const RandomParams& random, Tensor& y) override {
@@ -56,19 +60,24 @@ class GpuDevice final : public Backend {
   void scatter(const Tensor& indices, const Tensor& updates, const ScatterLayout& layout,
                Tensor& y) override {
     visit_word(y.dtype(), [&]<class Word>(Word) {
-      if (indices.dtype() == DType::int32) return launch<Scatter32<Word>>(layout, y, &indices, &updates);
+      if (indices.dtype() == DType::int32)
+        return launch<Scatter32<Word>>(layout, y, &indices, &updates);
       launch<Scatter64<Word>>(layout, y, &indices, &updates);
     });
   }
 
   void sum(const Tensor& x, const SumLayout& layout, Tensor& y) override {
     if (y.size() > INT_MAX) {
-      throw Error(ErrorCode::unimplemented, "a GPU sum gives at most {} results, not {}", INT_MAX, y.size());
+      throw Error(ErrorCode::unimplemented, "a GPU sum gives at most {} results, not {}", INT_MAX,
+                  y.size());
     }
     Tensor rows = x;
     if (layout.inner > 1) {
       rows = Tensor::allocate(x.dtype(), {x.size()}, memory());
-      gather(x, transpose_walk({layout.outer, layout.length, layout.inner}, std::array<int64_t, 3>{0, 2, 1}), rows);
+      gather(x,
+             transpose_walk({layout.outer, layout.length, layout.inner},
+                            std::array<int64_t, 3>{0, 2, 1}),
+             rows);
     }
     RowSum sum{x.dtype(), static_cast<int>(y.size()), layout.length, region(rows), region(y)};
     const Tensor scratch = Tensor::allocate(DType::boolean, {queue_->scratch_bytes(sum)}, memory());
@@ -96,9 +105,14 @@ class GpuDevice final : public Backend {
   }
 
   // A grid has room for 2^39 threads, which is more elements than any GPU holds.
-  void launch(int body, const void* params, int64_t threads, const Tensor* a, const Tensor* b, Tensor& out) {
-    const auto optional = [](const Tensor* input) { return input != nullptr ? region(*input) : Region(); };
-    const Launch launch{body, {optional(a), optional(b), region(out)}, params,
+  void launch(int body, const void* params, int64_t threads, const Tensor* a, const Tensor* b,
+              Tensor& out) {
+    const auto optional = [](const Tensor* input) {
+      return input != nullptr ? region(*input) : Region();
+    };
+    const Launch launch{body,
+                        {optional(a), optional(b), region(out)},
+                        params,
                         static_cast<unsigned>((threads - 1) / Launch::kThreadsPerBlock + 1)};
     queue_->submit({a, b, &out}, [&](Driver& driver) { driver.launch(launch); });
   }
@@ -109,7 +123,8 @@ class GpuDevice final : public Backend {
 
 }  // namespace
 
-std::shared_ptr<Backend> make_gpu_device(int id, std::unique_ptr<Driver> driver, const DeviceOptions& options) {
+std::shared_ptr<Backend> make_gpu_device(int id, std::unique_ptr<Driver> driver,
+                                         const DeviceOptions& options) {
   return std::make_shared<GpuDevice>(id, std::move(driver), options);
 }
 

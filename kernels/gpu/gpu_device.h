@@ -10,6 +10,7 @@
 namespace placelab {
 
 /// GPU:`id`, on either driver.
-std::shared_ptr<Backend> make_gpu_device(int id, std::unique_ptr<Driver> driver, const DeviceOptions& options);
+std::shared_ptr<Backend> make_gpu_device(int id, std::unique_ptr<Driver> driver,
+                                         const DeviceOptions& options);
 
 }  // namespace placelab

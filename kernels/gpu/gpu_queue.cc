@@ -16,7 +16,8 @@ Region part_of(const Buffer& buffer, std::int64_t offset, std::int64_t bytes) {
 // One core's memcpy is slower than a PCIe 4 link.
 void stage(const void* source, void* target, std::int64_t bytes) {
   parallel_for(bytes, 256 << 10, [&](std::int64_t begin, std::int64_t end) {
-    std::memcpy(static_cast<std::byte*>(target) + begin, static_cast<const std::byte*>(source) + begin, end - begin);
+    std::memcpy(static_cast<std::byte*>(target) + begin,
+                static_cast<const std::byte*>(source) + begin, end - begin);
   });
 }
 
@@ -30,7 +31,8 @@ class GpuQueue::EventStamp final : public Timestamp {
   double micros_since(const Timestamp& earlier) const override {
     const std::scoped_lock lock(queue_->mutex_);
     queue_->driver_->synchronize(*event_);
-    return queue_->driver_->micros_between(*static_cast<const EventStamp&>(earlier).event_, *event_);
+    return queue_->driver_->micros_between(*static_cast<const EventStamp&>(earlier).event_,
+                                           *event_);
   }
 
  private:
@@ -38,7 +40,8 @@ class GpuQueue::EventStamp final : public Timestamp {
   std::unique_ptr<Event> event_;
 };
 
-GpuQueue::GpuQueue(std::string name, std::unique_ptr<Driver> driver, std::int64_t limit_bytes) : Memory(std::move(name), std::min(driver->capacity_bytes(), limit_bytes), INT64_MAX),
+GpuQueue::GpuQueue(std::string name, std::unique_ptr<Driver> driver, std::int64_t limit_bytes)
+    : Memory(std::move(name), std::min(driver->capacity_bytes(), limit_bytes), INT64_MAX),
       driver_(std::move(driver)),
       marker_(driver_->make_event(false)) {}
 
@@ -116,8 +119,8 @@ void GpuQueue::download(Buffer& source, void* target, std::int64_t bytes) {
   for (std::int64_t asked = 0, arrived = 0; arrived < bytes; arrived += kChunkBytes) {
     for (; asked < bytes && in_flight.size() < chunks_.size(); asked += kChunkBytes) {
       const Chunk* chunk = in_flight.emplace_back(&next_chunk());
-      driver_->copy_out(Stream::compute, part_of(source, asked, std::min(kChunkBytes, bytes - asked)),
-                        chunk->data);
+      driver_->copy_out(Stream::compute,
+                        part_of(source, asked, std::min(kChunkBytes, bytes - asked)), chunk->data);
       driver_->record(*chunk->copied, Stream::compute);
     }
     driver_->synchronize(*in_flight.front()->copied);

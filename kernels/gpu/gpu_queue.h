@@ -16,7 +16,8 @@ namespace placelab {
 /// One GPU's memory and streams. Every wait of the back end is here. Thread-safe.
 ///
 /// The rule: all work on a buffer is on the compute stream, or is waited for by it. So a freed
-/// buffer can go to the next kernel at once. Uploads have their own stream, to overlap with kernels.
+/// buffer can go to the next kernel at once. Uploads have their own stream, to overlap with
+/// kernels.
 class GpuQueue final : public Memory {
  public:
   GpuQueue(std::string name, std::unique_ptr<Driver> driver, std::int64_t limit_bytes);

@@ -122,7 +122,10 @@ void add_array_kernels(KernelRegistry& registry) {
       .cpu()
       .gpu(kAllButInt32)
       .gpu_on_host({DType::int32, DType::resource});
-  OpKernels(registry, "Reshape", "T", plain(reshape)).cpu().gpu(kAllButInt32, {"shape"}).gpu_on_host();
+  OpKernels(registry, "Reshape", "T", plain(reshape))
+      .cpu()
+      .gpu(kAllButInt32, {"shape"})
+      .gpu_on_host();
   OpKernels(registry, "ZerosLike", "T", plain(zeros_like))
       .cpu(kAllTypes)
       .gpu(kAllButInt32)

@@ -26,18 +26,22 @@ Kernel assertion(const Node& node, Resources& /*resources*/) {
 }
 
 Kernel host_callback(const Node& node, Resources& /*resources*/) {
-  return [function = node.attrs.get<HostFunction>("function"), types = node.outputs](const Call& call) {
+  return [function = node.attrs.get<HostFunction>("function"),
+          types = node.outputs](const Call& call) {
     std::vector<Tensor> arguments;
     arguments.reserve(call.input_count());
     for (int port = 0; port < call.input_count(); ++port) arguments.push_back(call.input(port));
     const std::vector<Tensor> results = function(arguments);
     if (results.size() != types.size()) {
-      reject("the function returned {} tensors, and {} were declared", results.size(), types.size());
+      reject("the function returned {} tensors, and {} were declared", results.size(),
+             types.size());
     }
     for (int port = 0; port < std::ssize(results); ++port) {
       const Tensor& result = results[port];
-      if (result.dtype() != types[port].dtype || !types[port].shape.compatible_with(result.shape())) {
-        reject("the function's result {} is {}, and {} was declared", port, result.type(), types[port]);
+      if (result.dtype() != types[port].dtype ||
+          !types[port].shape.compatible_with(result.shape())) {
+        reject("the function's result {} is {}, and {} was declared", port, result.type(),
+               types[port]);
       }
       call.output(port) = result.to_host();
     }

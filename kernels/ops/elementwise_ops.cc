@@ -40,8 +40,9 @@ void add_elementwise_kernels(KernelRegistry& registry) {
     const FormulaInfo& info = kFormulas[formula];
     const bool cast = info.op == "Cast";
     OpKernels kernels(registry, info.op, cast ? "SrcT" : "T", [formula](const Node&, Resources&) {
-      return kFormulas[formula].inputs == 1 ? Kernel([formula](const Call& call) { unary(call, formula); })
-                                            : Kernel([formula](const Call& call) { binary(call, formula); });
+      return kFormulas[formula].inputs == 1
+                 ? Kernel([formula](const Call& call) { unary(call, formula); })
+                 : Kernel([formula](const Call& call) { binary(call, formula); });
     });
     if (cast) kernels.where("DstT", info.out);
     kernels.cpu({info.in});

@@ -12,7 +12,8 @@ namespace {
 
 int blas_dimension(std::int64_t dim) {
   if (dim > INT_MAX) {
-    throw Error(ErrorCode::unimplemented, "a matrix dimension of {} is past BLAS's limit of {}", dim, INT_MAX);
+    throw Error(ErrorCode::unimplemented, "a matrix dimension of {} is past BLAS's limit of {}",
+                dim, INT_MAX);
   }
   return static_cast<int>(dim);
 }
@@ -22,7 +23,8 @@ Kernel matmul(const Node& node, Resources& /*resources*/) {
           transpose_b = node.attrs.get_or("transpose_b", false)](const Call& call) {
     const Tensor& a = call.input(0);
     const Tensor& b = call.input(1);
-    Tensor& c = call.allocate(a.dtype(), matmul_shape(a.shape(), b.shape(), transpose_a, transpose_b));
+    Tensor& c =
+        call.allocate(a.dtype(), matmul_shape(a.shape(), b.shape(), transpose_a, transpose_b));
     if (c.size() == 0) return;
     if (a.size() == 0) return backend(call).fill(nullptr, c);
     // Read by columns, a row-major matrix is its own transpose, so ask for c' = b' x a'.
@@ -89,7 +91,8 @@ void divide(Backend& device, Tensor& sums, std::int64_t count) {
 }
 
 Kernel reduction(const Node& node, Resources& /*resources*/) {
-  return [mean = node.op == "Mean", keep_dims = node.attrs.get_or("keep_dims", false)](const Call& call) {
+  return [mean = node.op == "Mean",
+          keep_dims = node.attrs.get_or("keep_dims", false)](const Call& call) {
     Backend& device = backend(call);
     const Tensor& x = call.input(0);
     const Tensor& axes = call.input(1);

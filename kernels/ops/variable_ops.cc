@@ -29,7 +29,8 @@ VariableState& variable_of(const Call& call) { return **call.input(0).data<Varia
 Tensor& value_of(VariableState& variable) {
   if (!variable.value.has_value()) {
     throw Error(ErrorCode::failed_precondition,
-                "variable '{}' has no value yet. Run the graph's initializer() first.", variable.name);
+                "variable '{}' has no value yet. Run the graph's initializer() first.",
+                variable.name);
   }
   return variable.value;
 }
@@ -42,7 +43,8 @@ void read(const Call& call) {
 
 void require_shape(const VariableState& variable, const Shape& wanted, const Tensor& value) {
   if (!wanted.compatible_with(value.shape())) {
-    reject("variable '{}' has shape {}, but the value has shape {}", variable.name, wanted, value.shape());
+    reject("variable '{}' has shape {}, but the value has shape {}", variable.name, wanted,
+           value.shape());
   }
 }
 
@@ -57,13 +59,15 @@ Kernel assign(const Node& node, Resources& /*resources*/) {
 
 Kernel update(const Node& node, Resources& /*resources*/) {
   const DType dtype = node.attrs.get<DType>("dtype");
-  const int formula = find_formula(node.op == "AssignAddVariableOp" ? "AddV2" : "Sub", dtype, dtype);
+  const int formula =
+      find_formula(node.op == "AssignAddVariableOp" ? "AddV2" : "Sub", dtype, dtype);
   return [formula](const Call& call) {
     VariableState& variable = variable_of(call);
     const std::scoped_lock lock(variable.mutex);
     Tensor& value = value_of(variable);
     require_shape(variable, value.shape(), call.input(1));
-    Tensor next = value.unique() ? value : Tensor::allocate(value.dtype(), value.shape(), value.memory());
+    Tensor next =
+        value.unique() ? value : Tensor::allocate(value.dtype(), value.shape(), value.memory());
     if (next.size() > 0) backend(call).combine(formula, value, call.input(1), next);
     value = std::move(next);
   };
@@ -75,7 +79,9 @@ void add_variable_kernels(KernelRegistry& registry) {
   // With no int32 handle on a GPU, an int32 variable and all its ops stay on the CPU.
   OpKernels(registry, "VarHandleOp", "dtype", handle).cpu().gpu(kAllButInt32, {"resource"});
   OpKernels(registry, "ReadVariableOp", "dtype", plain(read)).cpu().gpu({}, {"resource"});
-  OpKernels(registry, "AssignVariableOp", "dtype", assign).cpu(kAllTypes).gpu(kAllTypes, {"resource"});
+  OpKernels(registry, "AssignVariableOp", "dtype", assign)
+      .cpu(kAllTypes)
+      .gpu(kAllTypes, {"resource"});
   for (const auto* op : {"AssignAddVariableOp", "AssignSubVariableOp"}) {
     OpKernels(registry, op, "dtype", update).cpu(kNumbers).gpu(kNumbers, {"resource"});
   }

@@ -10,7 +10,9 @@ from .results import BadResults, load
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="placelab_report", description=__doc__)
-    parser.add_argument("results", type=Path, nargs="+", help="JSON files from scenarios and sweeps")
+    parser.add_argument(
+        "results", type=Path, nargs="+", help="JSON files from scenarios and sweeps"
+    )
     parser.add_argument("-o", "--output", type=Path, required=True, help="the folder to write to")
     args = parser.parse_args()
     try:

@@ -38,7 +38,9 @@ def to_dot(picture: Picture) -> str:
     # A scalar or an index that needs no copy would only crowd a large drawing.
     copied = {source for source, _ in copies}
     crowded = len(picture.ops) > 12
-    hidden = {op.name for op in picture.ops if crowded and op.op == "Const" and op.name in used - copied}
+    hidden = {
+        op.name for op in picture.ops if crowded and op.op == "Const" and op.name in used - copied
+    }
     edges = [(_producer(name), op.name) for op in picture.ops for name in op.inputs]
     ids: dict[str, str] = {}
     lines = []

@@ -65,7 +65,9 @@ def _sections(results: list[Results], machines: list[dict[str, str]]) -> list[Se
         for sweep in result.sweeps:
             charts = []
             for panel in panels(sweep):
-                words = re.findall("[a-z0-9]+", f"{sweep.name} {panel.variant} {panel.mode}".lower())
+                words = re.findall(
+                    "[a-z0-9]+", f"{sweep.name} {panel.variant} {panel.mode}".lower()
+                )
                 name = "-".join(words)[:100]
                 taken[name] += 1
                 file = f"{name}.png" if taken[name] == 1 else f"{name}.{taken[name]}.png"
@@ -103,7 +105,11 @@ def write_report(results: list[Results], folder: Path) -> Path:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        data_url=_data_url, drawn=graphs.draw, colour=graphs.colour_of, bytes=bytes_text, time=time_text
+        data_url=_data_url,
+        drawn=graphs.draw,
+        colour=graphs.colour_of,
+        bytes=bytes_text,
+        time=time_text,
     )
     page = environment.get_template("report.html").render(
         questions=QUESTIONS, cases=_cases(results), sections=sections, machines=machines

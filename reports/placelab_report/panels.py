@@ -36,10 +36,14 @@ class Panel:
             return ""
         found = crossover(self.baseline, line)
         if found is not None:
-            return "always" if found[0] == shared[0] else f"from {self.size_text(found[0])}"
+            return (
+                "always faster"
+                if found[0] == shared[0]
+                else f"faster from {self.size_text(found[0])}"
+            )
         if any(line.times[x] < self.baseline.times[x] for x in shared):
-            return "only at some sizes"
-        return "never, with copies" if self.mode == "with copies" else "never"
+            return "faster only at some sizes"
+        return "never faster" + (", with copies" if self.mode == "with copies" else "")
 
 
 def crossover(baseline: Line, line: Line) -> tuple[float, float] | None:

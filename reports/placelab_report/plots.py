@@ -12,7 +12,12 @@ from .units import time_text
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
-STYLE = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
+STYLE = {
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 
 
 def _draw_line(axes: Axes, line: Line, colour: str, verdict: str = "") -> None:
@@ -25,7 +30,7 @@ def _draw_line(axes: Axes, line: Line, colour: str, verdict: str = "") -> None:
         linewidth=1.8 if measured else 1.4,
         marker="o" if measured else "",
         markersize=3,
-        label=f" {line.series}, {line.source}" + (f": faster {verdict}" if verdict else ""),
+        label=f" {line.series}, {line.source}" + (f": {verdict}" if verdict else ""),
     )
     spread = [(p.x, min(p.samples_us), max(p.samples_us)) for p in line.points if p.samples_us]
     if spread:
@@ -43,7 +48,9 @@ def _label_axes(axes: Axes, panel: Panel, lines: list[Line]) -> None:
     if panel.x_label != "elements":
         axes.set_xticks(sizes[:: 1 + (len(sizes) - 1) // (5 if panel.x_label == "bytes" else 9)])
     exact = panel.x_label not in ("elements", "bytes")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}" if exact else panel.size_text(x)))
+    axes.xaxis.set_major_formatter(
+        FuncFormatter(lambda x, _: f"{x:g}" if exact else panel.size_text(x))
+    )
     axes.xaxis.set_minor_locator(NullLocator())
     low, high = axes.get_ylim()
     times = FuncFormatter(lambda y, _: time_text(y))
@@ -64,10 +71,25 @@ def plot(title: str, panel: Panel) -> bytes:
             _draw_line(axes, line, colour, panel.verdict(line))
             found = crossover(panel.baseline, line) if panel.baseline else None
             if found and found[0] > min(line.times):
-                axes.plot(*found, marker="D", color=colour, markeredgecolor="white", markersize=7, zorder=5)
+                axes.plot(
+                    *found,
+                    marker="D",
+                    color=colour,
+                    markeredgecolor="white",
+                    markersize=7,
+                    zorder=5,
+                )
         _label_axes(axes, panel, [*panel.lines, *filter(None, [panel.baseline])])
-        axes.set_title(", ".join(filter(None, [title, panel.variant, panel.mode])), fontsize=11, loc="left")
-        figure.legend(loc="upper left", bbox_to_anchor=(0.03, 0.245), frameon=False, fontsize=9.5, labelspacing=0.3)
+        axes.set_title(
+            ", ".join(filter(None, [title, panel.variant, panel.mode])), fontsize=11, loc="left"
+        )
+        figure.legend(
+            loc="upper left",
+            bbox_to_anchor=(0.03, 0.245),
+            frameon=False,
+            fontsize=9.5,
+            labelspacing=0.3,
+        )
         png = io.BytesIO()
         figure.savefig(png, format="png")
     return png.getvalue()

@@ -9,7 +9,8 @@ Output copy_row_by_row(GraphBuilder& g, const Output& matrix, bool as_published)
     const auto copy_row = [&](const Outputs& state) -> Outputs {
       const Output one = g.indices({1});
       const Output begin = g.reshape(state[0], one);
-      const Output row = g.strided_slice(arguments[0], begin, begin, one, {.shrink_axis = 1}, "row");
+      const Output row =
+          g.strided_slice(arguments[0], begin, begin, one, {.shrink_axis = 1}, "row");
       const Output updates = g.reshape(row, as_published ? one : g.indices({1, size}), "updates");
       const Output index = g.reshape(state[0], g.indices({1, 1}), "index");
       return {g.add(state[0], g.scalar(1)), g.scatter_update(state[1], index, updates)};
@@ -37,7 +38,8 @@ Output square_on_either(GraphBuilder& g, const Output& use_gpu, const Output& x)
 }
 
 double sample_at(std::int64_t index, int seed) {
-  const std::uint64_t mixed = static_cast<std::uint64_t>(index + 1) * (0x9E3779B97F4A7C15 + 2ULL * seed * 0xD1B54A32D192ED03);
+  const std::uint64_t mixed = static_cast<std::uint64_t>(index + 1) *
+                              (0x9E3779B97F4A7C15 + 2ULL * seed * 0xD1B54A32D192ED03);
   return 0.5 + static_cast<double>((mixed ^ mixed >> 29) * 0xBF58476D1CE4E5B9 >> 54) / 1024;
 }
 

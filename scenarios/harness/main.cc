@@ -30,9 +30,12 @@ Json run(const Registration& entry, bool on_cuda) {
   Json result = outcome(scenario.failures().empty() ? "passed" : "failed", scenario.failures());
   result["answer"] = scenario.answer();
   for (const Claim& claim : scenario.claims()) {
-    result["claims"].push_back({{"claim", claim.text}, {"verdict", to_string(claim.observed)}, {"finding", claim.finding}});
+    result["claims"].push_back({{"claim", claim.text},
+                                {"verdict", to_string(claim.observed)},
+                                {"finding", claim.finding}});
   }
-  for (const Scenario::Picture& picture : scenario.pictures()) result["pictures"].push_back(to_json(picture));
+  for (const Scenario::Picture& picture : scenario.pictures())
+    result["pictures"].push_back(to_json(picture));
   return result;
 }
 
@@ -42,7 +45,8 @@ Json run_apart(const Registration& entry, bool on_cuda) {
   std::fflush(stdout);
   const pid_t child = channel == nullptr ? -1 : fork();
   if (child == 0) {
-    const std::string text = run(entry, on_cuda).dump(-1, ' ', false, Json::error_handler_t::replace);
+    const std::string text =
+        run(entry, on_cuda).dump(-1, ' ', false, Json::error_handler_t::replace);
     _exit(std::fputs(text.c_str(), channel) >= 0 && std::fflush(channel) == 0 ? 0 : 1);
   }
   int status = 0;
@@ -51,28 +55,37 @@ Json run_apart(const Registration& entry, bool on_cuda) {
   }
   Json result = status == 0 && std::fseek(channel, 0, SEEK_SET) == 0
                     ? Json::parse(channel)
-                    : outcome("failed", {WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it ended early"});
+                    : outcome("failed", {WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
+                                                             : "it ended early"});
   std::fclose(channel);
   return result;
 }
 
-int run_all(const std::vector<std::string>& names, const std::string& driver, const std::string& output) {
+int run_all(const std::vector<std::string>& names, const std::string& driver,
+            const std::string& output, bool quiet) {
   Json results = Json::array();
   std::map<std::string, int> counts;
   for (const Registration* entry : registry()) {
     if (!names.empty() && std::count(names.begin(), names.end(), entry->name) == 0) continue;
-    Json result = {{"name", entry->name}, {"question", static_cast<int>(entry->question)},
-                   {"description", entry->description}, {"driver", driver}};
-    result.update(output.empty() ? run(*entry, driver == "cuda") : run_apart(*entry, driver == "cuda"));
+    Json result = {{"name", entry->name},
+                   {"question", static_cast<int>(entry->question)},
+                   {"description", entry->description},
+                   {"driver", driver}};
+    result.update(output.empty() ? run(*entry, driver == "cuda")
+                                 : run_apart(*entry, driver == "cuda"));
     const std::string status = result["status"];
     ++counts[status];
     std::vector<std::string> verdicts;
-    for (const Json& claim : result.value("claims", Json::array())) verdicts.push_back(claim["verdict"]);
-    fmt::print("{:<8}{:<30}{}\n", status, entry->name, join(verdicts, "; "));
-    for (const std::string message : result["messages"]) fmt::print("    {}\n", message);
+    for (const Json& claim : result.value("claims", Json::array()))
+      verdicts.push_back(claim["verdict"]);
+    if (!quiet || status == "failed") {
+      fmt::print("{:<8}{:<30}{}\n", status, entry->name, join(verdicts, "; "));
+      for (const std::string message : result["messages"]) fmt::print("    {}\n", message);
+    }
     results.push_back(std::move(result));
   }
-  fmt::print("{} passed, {} failed, {} skipped\n", counts["passed"], counts["failed"], counts["skipped"]);
+  fmt::print("{} passed, {} failed, {} skipped\n", counts["passed"], counts["failed"],
+             counts["skipped"]);
   if (!output.empty()) write_results(output, "scenarios", std::move(results));
   return counts["failed"] > 0 ? 1 : counts["passed"] == 0 ? kSkipped : 0;
 }
@@ -83,16 +96,19 @@ int main(int argc, char** argv) {
   std::vector<std::string> names;
   std::string driver = "virtual";
   std::string output;
+  bool quiet = false;
   CLI::App app("Runs the documented cases. Exits with 1 if one fails, and 77 if all are skipped.");
-  app.add_option("names", names, "The scenarios to run; all by default")->check(CLI::IsMember(known));
+  app.add_option("names", names, "The scenarios to run; all by default")
+      ->check(CLI::IsMember(known));
   app.add_option("--driver", driver, "The kind of GPU")->check(CLI::IsMember({"virtual", "cuda"}));
   app.add_option("-o,--output", output, "Write the results to this JSON file");
+  app.add_flag("--quiet", quiet, "List only the failures");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  return run_all(names, driver, output);
+  return run_all(names, driver, output, quiet);
 }
 
 }  // namespace

@@ -21,15 +21,22 @@ Json to_json(const Scenario::Picture& picture) {
   Json ops = Json::array();
   for (const Trace::Op& op : picture.trace.ops) {
     const NodePlacement& node = op.node;
-    count(ops, {{"name", node.name}, {"op", node.op}, {"inputs", op.inputs},
-                {"requested", brief(node.requested)}, {"device", brief(node.device)},
-                {"host_memory", node.host_memory}, {"reason", node.reason}});
+    count(ops, {{"name", node.name},
+                {"op", node.op},
+                {"inputs", op.inputs},
+                {"requested", brief(node.requested)},
+                {"device", brief(node.device)},
+                {"host_memory", node.host_memory},
+                {"reason", node.reason}});
   }
   Json copies = Json::array();
   for (const Trace::Transfer& transfer : picture.trace.transfers) {
     const Copy& copy = transfer.copy;
-    count(copies, {{"tensor", copy.tensor}, {"consumer", transfer.consumer}, {"from", brief(copy.from)},
-                   {"to", brief(copy.to)}, {"bytes", copy.bytes.value_or(0)}});
+    count(copies, {{"tensor", copy.tensor},
+                   {"consumer", transfer.consumer},
+                   {"from", brief(copy.from)},
+                   {"to", brief(copy.to)},
+                   {"bytes", copy.bytes.value_or(0)}});
   }
   return {{"title", picture.title}, {"ops", ops}, {"copies", copies}};
 }

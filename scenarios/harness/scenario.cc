@@ -5,7 +5,9 @@
 namespace placelab::scenarios {
 
 std::string_view to_string(Verdict verdict) {
-  return verdict == Verdict::holds ? "holds" : verdict == Verdict::is_false ? "false" : "holds under the cost policy";
+  return verdict == Verdict::holds      ? "holds"
+         : verdict == Verdict::is_false ? "false"
+                                        : "holds under the cost policy";
 }
 
 std::string brief(const std::string& device) { return DeviceName::parse_scope(device).brief(); }
@@ -59,10 +61,12 @@ Ran Scenario::run(std::string title, Session& session, const Outputs& fetches, c
   const std::vector<Copy> planned = session.copies(fetches, feeds);
   for (const Trace::Transfer& transfer : ran.trace.transfers) {
     const Copy& made = transfer.copy;
-    check(std::any_of(planned.begin(), planned.end(), [&](Copy copy) {
-            copy.bytes = copy.bytes ? copy.bytes : made.bytes;
-            return copy == made;
-          }), fmt::format("the copy of {} was planned", made.tensor));
+    check(std::any_of(planned.begin(), planned.end(),
+                      [&](Copy copy) {
+                        copy.bytes = copy.bytes ? copy.bytes : made.bytes;
+                        return copy == made;
+                      }),
+          fmt::format("the copy of {} was planned", made.tensor));
   }
   if (!title.empty()) pictures_.push_back({std::move(title), ran.trace});
   return ran;
@@ -77,11 +81,13 @@ Ran Scenario::run(std::string title, Eager& eager, const std::function<EagerTens
 
 void Scenario::check(bool holds, std::string_view what, Where where) {
   const std::string_view path = where.file;
-  if (!holds) failures_.push_back(fmt::format("{}:{}: expected that {}", path.substr(path.rfind('/') + 1), where.line, what));
+  if (!holds)
+    failures_.push_back(
+        fmt::format("{}:{}: expected that {}", path.substr(path.rfind('/') + 1), where.line, what));
 }
 
-void Scenario::expect_values(const Tensor& tensor, const std::vector<double>& expected, double tolerance,
-                             Where where) {
+void Scenario::expect_values(const Tensor& tensor, const std::vector<double>& expected,
+                             double tolerance, Where where) {
   const std::vector<double> found = tensor.to_doubles();
   if (found.size() != expected.size()) {
     return check(false, fmt::format("{} has {} values", tensor.type(), expected.size()), where);
@@ -95,17 +101,21 @@ void Scenario::expect_values(const Tensor& tensor, const std::vector<double>& ex
 void Scenario::expect_placed(const NodePlacement& node, std::string_view device,
                              std::string_view reason_code, Where where) {
   check(node.is_on(device) && node.reason_code == reason_code,
-        fmt::format("'{}' is on {} ({}), not {} ({})", node.name, device, reason_code, brief(node.device),
-                    node.reason_code), where);
+        fmt::format("'{}' is on {} ({}), not {} ({})", node.name, device, reason_code,
+                    brief(node.device), node.reason_code),
+        where);
 }
 
-void Scenario::expect_copies(const Ran& ran, const std::vector<std::string>& expected, Where where) {
+void Scenario::expect_copies(const Ran& ran, const std::vector<std::string>& expected,
+                             Where where) {
   std::vector<std::string> found;
   for (const Trace::Transfer& transfer : ran.trace.transfers) {
     const Copy& copy = transfer.copy;
-    found.push_back(fmt::format("{} {}>{} {}", copy.tensor, brief(copy.from), brief(copy.to), copy.bytes.value_or(-1)));
+    found.push_back(fmt::format("{} {}>{} {}", copy.tensor, brief(copy.from), brief(copy.to),
+                                copy.bytes.value_or(-1)));
   }
-  check(found == expected, fmt::format("the copies are [{}], not [{}]", join(expected), join(found)), where);
+  check(found == expected,
+        fmt::format("the copies are [{}], not [{}]", join(expected), join(found)), where);
 }
 
 std::string Scenario::expect_error(ErrorCode code, const std::vector<std::string_view>& fragments,
@@ -114,9 +124,11 @@ std::string Scenario::expect_error(ErrorCode code, const std::vector<std::string
     body();
   } catch (const Error& error) {
     std::string message = error.what();
-    check(error.code() == code, fmt::format("the code is {}, not {}: {}", code, error.code(), message), where);
+    check(error.code() == code,
+          fmt::format("the code is {}, not {}: {}", code, error.code(), message), where);
     for (const std::string_view fragment : fragments) {
-      check(message.find(fragment) != std::string::npos, fmt::format("\"{}\" is in \"{}\"", fragment, message), where);
+      check(message.find(fragment) != std::string::npos,
+            fmt::format("\"{}\" is in \"{}\"", fragment, message), where);
     }
     return message;
   }
@@ -126,7 +138,9 @@ std::string Scenario::expect_error(ErrorCode code, const std::vector<std::string
 
 void Scenario::judge(Claim claim, Where where) {
   check(claim.observed == claim.expected,
-        fmt::format("the verdict on \"{}\" is '{}', not '{}'", claim.text, claim.expected, claim.observed), where);
+        fmt::format("the verdict on \"{}\" is '{}', not '{}'", claim.text, claim.expected,
+                    claim.observed),
+        where);
   claims_.push_back(std::move(claim));
 }
 

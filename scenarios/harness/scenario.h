@@ -11,12 +11,20 @@
 
 namespace placelab::scenarios {
 
-enum class Question : std::uint8_t { why_not_on_gpu, which_ops, why_elsewhere, which_device, can_it_change };
+enum class Question : std::uint8_t {
+  why_not_on_gpu,
+  which_ops,
+  why_elsewhere,
+  which_device,
+  can_it_change
+};
 
 enum class Verdict : std::uint8_t { holds, is_false, holds_under_cost_policy };
 
 inline Verdict verdict(bool holds, bool holds_under_cost_policy = false) {
-  return holds ? Verdict::holds : holds_under_cost_policy ? Verdict::holds_under_cost_policy : Verdict::is_false;
+  return holds                     ? Verdict::holds
+         : holds_under_cost_policy ? Verdict::holds_under_cost_policy
+                                   : Verdict::is_false;
 }
 
 struct Claim {
@@ -33,7 +41,8 @@ struct Skip {
 
 /// The place in a scenario's source that makes a check.
 struct Where {
-  Where(const char* file = __builtin_FILE(), int line = __builtin_LINE()) : file(file), line(line) {}
+  Where(const char* file = __builtin_FILE(), int line = __builtin_LINE())
+      : file(file), line(line) {}
   const char* file;
   int line;
 };
@@ -68,10 +77,10 @@ class Scenario {
   Ran run(std::string title, Eager& eager, const std::function<EagerTensor()>& body);
 
   void check(bool holds, std::string_view what, Where where = {});
-  void expect_values(const Tensor& tensor, const std::vector<double>& expected, double tolerance = 0,
-                     Where where = {});
-  void expect_placed(const NodePlacement& node, std::string_view device, std::string_view reason_code,
-                     Where where = {});
+  void expect_values(const Tensor& tensor, const std::vector<double>& expected,
+                     double tolerance = 0, Where where = {});
+  void expect_placed(const NodePlacement& node, std::string_view device,
+                     std::string_view reason_code, Where where = {});
   /// Each is written as "x:0 CPU:0>GPU:0 12", with its bytes last.
   void expect_copies(const Ran& ran, const std::vector<std::string>& expected, Where where = {});
   /// Returns the message, which must have every fragment.
@@ -101,7 +110,8 @@ std::string_view to_string(Verdict verdict);
 std::string brief(const std::string& device);
 
 struct Registration {
-  Registration(const char* name, Question question, const char* description, void (*body)(Scenario&));
+  Registration(const char* name, Question question, const char* description,
+               void (*body)(Scenario&));
 
   const char* name;
   Question question;
@@ -112,7 +122,7 @@ std::vector<const Registration*>& registry();
 
 }  // namespace placelab::scenarios
 
-#define SCENARIO(name, question, description)                                                \
-  static void scenario_body(Scenario& s);                                                    \
+#define SCENARIO(name, question, description)                                                    \
+  static void scenario_body(Scenario& s);                                                        \
   static const Registration registration(#name, Question::question, description, scenario_body); \
   static void scenario_body(Scenario& s)

@@ -19,15 +19,17 @@ void forget_error() { static_cast<void>(cudaGetLastError()); }
 void check(cudaError_t status, std::string_view call) {
   if (status == cudaSuccess) return;
   forget_error();
-  throw Error(status == cudaErrorMemoryAllocation ? ErrorCode::resource_exhausted : ErrorCode::internal,
-              "{} failed: {} ({})", call, cudaGetErrorString(status), cudaGetErrorName(status));
+  throw Error(
+      status == cudaErrorMemoryAllocation ? ErrorCode::resource_exhausted : ErrorCode::internal,
+      "{} failed: {} ({})", call, cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
 void check(cublasStatus_t status, std::string_view call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   forget_error();
-  throw Error(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::resource_exhausted : ErrorCode::internal,
-              "{} failed: {}", call, cublasGetStatusString(status));
+  throw Error(
+      status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::resource_exhausted : ErrorCode::internal,
+      "{} failed: {}", call, cublasGetStatusString(status));
 }
 
 // A destructor cannot throw. At exit the runtime may be gone first, which is no fault.
@@ -48,7 +50,9 @@ struct CudaEvent final : Event {
   Owned<cudaEvent_t, cudaEventDestroy> handle;
 };
 
-cudaEvent_t handle_of(const Event& event) { return static_cast<const CudaEvent&>(event).handle.get(); }
+cudaEvent_t handle_of(const Event& event) {
+  return static_cast<const CudaEvent&>(event).handle.get();
+}
 
 class CudaDriver final : public Driver {
  public:
@@ -70,7 +74,8 @@ class CudaDriver final : public Driver {
 
   std::string description() const override {
     return fmt::format("{}, {:.1f} GiB, sm_{}{}", properties_.name,
-                       static_cast<double>(capacity_bytes()) / (1 << 30), properties_.major, properties_.minor);
+                       static_cast<double>(capacity_bytes()) / (1 << 30), properties_.major,
+                       properties_.minor);
   }
   bool is_virtual() const override { return false; }
   std::int64_t capacity_bytes() const override {
@@ -110,8 +115,9 @@ class CudaDriver final : public Driver {
   void copy_to_peer(Stream stream, Region source, Driver& peer, void* target) override {
     const int other = static_cast<CudaDriver&>(peer).ordinal_;
     if (other == ordinal_) {
-      return check(cudaMemcpyAsync(target, source.data, source.bytes, cudaMemcpyDeviceToDevice, use(stream)),
-                   "cudaMemcpyAsync within the device");
+      return check(
+          cudaMemcpyAsync(target, source.data, source.bytes, cudaMemcpyDeviceToDevice, use(stream)),
+          "cudaMemcpyAsync within the device");
     }
     if (peers_.insert(other).second) enable_access(other);
     check(cudaMemcpyPeerAsync(target, other, source.data, ordinal_, source.bytes, use(stream)),
@@ -140,7 +146,8 @@ class CudaDriver final : public Driver {
   double micros_between(const Event& start, const Event& end) override {
     use();
     float milliseconds = 0;
-    check(cudaEventElapsedTime(&milliseconds, handle_of(start), handle_of(end)), "cudaEventElapsedTime");
+    check(cudaEventElapsedTime(&milliseconds, handle_of(start), handle_of(end)),
+          "cudaEventElapsedTime");
     return 1e3 * milliseconds;
   }
 
@@ -168,11 +175,13 @@ class CudaDriver final : public Driver {
     // Alpha and beta have the compute type, which for float16 data is float.
     static constexpr std::array<float, 2> kFloats = {0, 1};
     static constexpr std::array<double, 2> kDoubles = {0, 1};
-    const auto scalar = [&](int i) { return wide ? static_cast<const void*>(&kDoubles[i]) : &kFloats[i]; };
+    const auto scalar = [&](int i) {
+      return wide ? static_cast<const void*>(&kDoubles[i]) : &kFloats[i];
+    };
     check(cublasGemmEx(blas(), g.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N,
-                       g.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N, g.m, g.n, g.k, scalar(1), g.a.data,
-                       type, g.lda, g.b.data, type, g.ldb, scalar(0), g.c.data, type, g.ldc, compute,
-                       CUBLAS_GEMM_DEFAULT),
+                       g.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N, g.m, g.n, g.k, scalar(1),
+                       g.a.data, type, g.lda, g.b.data, type, g.ldb, scalar(0), g.c.data, type,
+                       g.ldc, compute, CUBLAS_GEMM_DEFAULT),
           "cublasGemmEx");
   }
 
@@ -204,7 +213,8 @@ class CudaDriver final : public Driver {
     Owned<cublasHandle_t, cublasDestroy> handle(made);
     check(cublasSetStream(made, use(Stream::compute)), "cublasSetStream");
     // Otherwise a split float16 product may add its parts in float16.
-    check(cublasSetMathMode(made, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "cublasSetMathMode");
+    check(cublasSetMathMode(made, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+          "cublasSetMathMode");
     blas_ = std::move(handle);
     return made;
   }
@@ -219,6 +229,8 @@ class CudaDriver final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> make_cuda_driver(int ordinal) { return std::make_unique<CudaDriver>(ordinal); }
+std::unique_ptr<Driver> make_cuda_driver(int ordinal) {
+  return std::make_unique<CudaDriver>(ordinal);
+}
 
 }  // namespace placelab

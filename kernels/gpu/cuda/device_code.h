@@ -10,6 +10,7 @@ namespace placelab {
 cudaError_t launch_body(const Launch& launch, cudaStream_t stream);
 
 /// As in CUB: with null `scratch` it only sets `scratch_bytes`.
-cudaError_t cub_sum_rows(const RowSum& sum, void* scratch, size_t& scratch_bytes, cudaStream_t stream);
+cudaError_t cub_sum_rows(const RowSum& sum, void* scratch, size_t& scratch_bytes,
+                         cudaStream_t stream);
 
 }  // namespace placelab

@@ -7,7 +7,8 @@ namespace {
 // __grid_constant__ lets a body index its parameters without a copy in each thread's local memory.
 template <class Body>
 __global__ void __launch_bounds__(Launch::kThreadsPerBlock)
-    run_body(const __grid_constant__ Buffers buffers, const __grid_constant__ typename Body::Params params) {
+    run_body(const __grid_constant__ Buffers buffers,
+             const __grid_constant__ typename Body::Params params) {
   Body::run(buffers, params, std::int64_t{blockIdx.x} * Launch::kThreadsPerBlock + threadIdx.x);
 }
 

@@ -19,7 +19,8 @@ CudaCard probe_card(int ordinal) {
   if (status == cudaSuccess) status = cudaSetDevice(ordinal);
   if (status == cudaSuccess) status = cudaMemGetInfo(&free, &total);
   card.free_bytes = static_cast<std::int64_t>(free);
-  if (status != cudaSuccess && status != cudaErrorMemoryAllocation) card.error = cudaGetErrorString(status);
+  if (status != cudaSuccess && status != cudaErrorMemoryAllocation)
+    card.error = cudaGetErrorString(status);
   return card;
 }
 
@@ -34,7 +35,8 @@ class Module final : public CudaModule {
     // The toolkit's stub library stands where a driver would, and is none.
     if (status == cudaErrorStubLibrary) facts.driver_version = 0;
     facts.driver_too_old = status == cudaErrorInsufficientDriver;
-    if (status != cudaSuccess && status != cudaErrorNoDevice) facts.error = cudaGetErrorString(status);
+    if (status != cudaSuccess && status != cudaErrorNoDevice)
+      facts.error = cudaGetErrorString(status);
     for (int ordinal = 0; status == cudaSuccess && ordinal < count; ++ordinal) {
       facts.cards.push_back(probe_card(ordinal));
     }

@@ -27,8 +27,8 @@ struct CudaFacts {
   int driver_version = 0;  ///< 12040 for 12.4; 0 without a driver.
   int runtime_version = 0;
   bool driver_too_old = false;
-  std::string error;  ///< Any other failure to list the cards.
-  int oldest_capability = 0;  ///< That the build has code for.
+  std::string error;                           ///< Any other failure to list the cards.
+  int oldest_capability = 0;                   ///< That the build has code for.
   std::optional<std::string> visible_devices;  ///< CUDA_VISIBLE_DEVICES.
   std::vector<CudaCard> cards;
 };
@@ -44,4 +44,5 @@ class CudaModule {
 }  // namespace placelab
 
 /// The module's one exported symbol. The object lives as long as the process.
-extern "C" __attribute__((visibility("default"))) const placelab::CudaModule* placelab_cuda_module();
+extern "C" __attribute__((visibility("default"))) const placelab::CudaModule*
+placelab_cuda_module();

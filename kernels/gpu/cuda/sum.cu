@@ -20,14 +20,16 @@ cudaError_t sum_as(const RowSum& sum, void* scratch, size_t& bytes, cudaStream_t
   T* out = sum.out.as<T>();
   // A segmented sum gives each row one block, which would leave a single row most of the card idle.
   if (sum.rows == 1) return cub::DeviceReduce::Sum(scratch, bytes, in, out, sum.length, stream);
-  const auto starts =
-      thrust::make_transform_iterator(thrust::counting_iterator<std::int64_t>(0), RowStart{sum.length});
-  return cub::DeviceSegmentedReduce::Sum(scratch, bytes, in, out, sum.rows, starts, starts + 1, stream);
+  const auto starts = thrust::make_transform_iterator(thrust::counting_iterator<std::int64_t>(0),
+                                                      RowStart{sum.length});
+  return cub::DeviceSegmentedReduce::Sum(scratch, bytes, in, out, sum.rows, starts, starts + 1,
+                                         stream);
 }
 
 }  // namespace
 
-cudaError_t cub_sum_rows(const RowSum& sum, void* scratch, size_t& scratch_bytes, cudaStream_t stream) {
+cudaError_t cub_sum_rows(const RowSum& sum, void* scratch, size_t& scratch_bytes,
+                         cudaStream_t stream) {
   switch (sum.dtype) {
     case DType::float32:
       return sum_as<float>(sum, scratch, scratch_bytes, stream);

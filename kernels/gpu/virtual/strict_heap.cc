@@ -15,7 +15,8 @@ constexpr std::byte kPoison{0xff};
 }  // namespace
 
 StrictHeap::Block::Block(std::int64_t bytes)
-    : data_(static_cast<std::byte*>(operator new(bytes + 2 * kGuardBytes, kAlignment)) + kGuardBytes),
+    : data_(static_cast<std::byte*>(operator new(bytes + 2 * kGuardBytes, kAlignment)) +
+            kGuardBytes),
       bytes_(bytes) {
   std::fill_n(data_ - kGuardBytes, bytes + 2 * kGuardBytes, kPoison);
 }
@@ -45,13 +46,15 @@ void* StrictHeap::allocate(std::int64_t bytes) {
 
 void StrictHeap::free(void* data) {
   const auto found = blocks_.find(static_cast<const std::byte*>(data));
-  if (found == blocks_.end()) throw Error(ErrorCode::internal, "virtual GPU: freeing a foreign pointer");
+  if (found == blocks_.end())
+    throw Error(ErrorCode::internal, "virtual GPU: freeing a foreign pointer");
   found->second->freed_ = true;
   free_bytes_ += found->second->bytes_;
   blocks_.erase(found);
 }
 
-std::shared_ptr<const StrictHeap::Block> StrictHeap::find(Region region, std::string_view use) const {
+std::shared_ptr<const StrictHeap::Block> StrictHeap::find(Region region,
+                                                          std::string_view use) const {
   if (region.bytes == 0) return nullptr;
   const auto after = blocks_.upper_bound(region.as<const std::byte>());
   if (after != blocks_.begin()) {

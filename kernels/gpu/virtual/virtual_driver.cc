@@ -130,7 +130,8 @@ class VirtualDriver final : public Driver {
     const auto lock = lock_all();
     const auto time_of = [](const Event& event) {
       const auto& time = dynamic_cast<const VirtualEvent&>(event).time;
-      require(time && *time != Clock::time_point(), "virtual GPU: an event is untimed, or not passed");
+      require(time && *time != Clock::time_point(),
+              "virtual GPU: an event is untimed, or not passed");
       return *time;
     };
     return std::chrono::duration<double, std::micro>(time_of(end) - time_of(start)).count();
@@ -187,10 +188,12 @@ class VirtualDriver final : public Driver {
     });
   }
 
-  void copy(Stream stream, const StrictHeap& from, Region source, const StrictHeap& to, void* target) {
+  void copy(Stream stream, const StrictHeap& from, Region source, const StrictHeap& to,
+            void* target) {
     const auto lock = lock_all();
     maybe_fail(ErrorCode::internal, "a copy");
-    push(stream, {from.find(source, "a copy's source"), to.find({target, source.bytes}, "a copy's target")},
+    push(stream,
+         {from.find(source, "a copy's source"), to.find({target, source.bytes}, "a copy's target")},
          [=] { std::memcpy(target, source.data, source.bytes); });
   }
 
@@ -213,7 +216,8 @@ class VirtualDriver final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> make_virtual_driver(std::int64_t capacity_bytes, std::shared_ptr<Faults> faults) {
+std::unique_ptr<Driver> make_virtual_driver(std::int64_t capacity_bytes,
+                                            std::shared_ptr<Faults> faults) {
   return std::make_unique<VirtualDriver>(capacity_bytes, std::move(faults));
 }
 
