@@ -66,12 +66,28 @@ BOTH_WAYS = ("upload_gb_per_s", "download_gb_per_s")
 LATENCY_AND_PEER = ("latency_us", "peer_gb_per_s")
 H100_COPY_GB_PER_S = 3000  # It has no elementwise rows to fit.
 CARDS = {
-    "t4": Card("T4", 15, 40, 8141, 6, 1 / 18, 9.7, 11.1, 9, "router-gao/cuda-demo", LATENCY_AND_PEER),
+    "t4": Card(
+        "T4", 15, 40, 8141, 6, 1 / 18, 9.7, 11.1, 9, "router-gao/cuda-demo", LATENCY_AND_PEER
+    ),
     "l4": Card("L4", 24, 58, 31334, 6, 1 / 24, 25, 25, 20, "none", LATENCY_AND_PEER + BOTH_WAYS),
     "v100": Card("V100", 32, 80, 14029, 6, 1 / 2, 12.4, 13.2, 10, "SuperBench", ("peer_gb_per_s",)),
-    "a100": Card("A100", 40, 108, 19492, 13, 1, 25.8, 25.8, 20, "jdh4/della-gpu-A100", LATENCY_AND_PEER),
-    "h100": Card("H100", 80, 132, 66908, 13, 1, 35.2, 52.8, 348, "NVIDIA/nvbandwidth; microsoft/vidur", ("latency_us",)),
-}  # fmt: skip
+    "a100": Card(
+        "A100", 40, 108, 19492, 13, 1, 25.8, 25.8, 20, "jdh4/della-gpu-A100", LATENCY_AND_PEER
+    ),
+    "h100": Card(
+        "H100",
+        80,
+        132,
+        66908,
+        13,
+        1,
+        35.2,
+        52.8,
+        348,
+        "NVIDIA/nvbandwidth; microsoft/vidur",
+        ("latency_us",),
+    ),
+}
 
 FITTED = {  # Each with its start, and its bounds.
     "half_tile_efficiency": (0.9, 0.2, 1),

@@ -60,7 +60,7 @@ def _label_axes(axes: Axes, panel: Panel, lines: list[Line]) -> None:
 
 
 def plot(title: str, panel: Panel) -> bytes:
-    """A PNG, with log axes. Measured lines are solid, with their spread, and modelled ones dashed."""
+    """A PNG with log axes. Measured lines are solid, with their spread; modelled ones dashed."""
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(5.2, 4.7), dpi=130)
         axes = figure.add_axes((0.155, 0.34, 0.815, 0.59))
