@@ -7,24 +7,6 @@
 #include "kernels/registry.h"
 
 namespace placelab {
-namespace {
-
-std::vector<int> chosen_cards(const DeviceOptions& options) {
-  if (options.cuda_gpus ? *options.cuda_gpus == 0 : options.virtual_gpus > 0) return {};
-  auto [usable, problems] = diagnose(cuda_facts());
-  if (!options.cuda_gpus) return usable;
-  if (std::ssize(usable) < *options.cuda_gpus) {
-    std::string causes;
-    for (const GpuProblem& problem : problems)
-      causes += fmt::format(" {} {}", problem.message, problem.fix);
-    throw Error(ErrorCode::unavailable, "asked for {} CUDA GPUs, and {} can be used.{}",
-                *options.cuda_gpus, usable.size(), causes);
-  }
-  usable.resize(*options.cuda_gpus);
-  return usable;
-}
-
-}  // namespace
 
 Devices local_devices(const DeviceOptions& options) {
   if (options.cpus < 1) reject("there must be at least one CPU, not {}", options.cpus);
@@ -39,7 +21,11 @@ Devices local_devices(const DeviceOptions& options) {
     const int id = static_cast<int>(devices.size()) - options.cpus;
     devices.push_back(make_gpu_device(id, std::move(driver), options));
   };
-  for (const int ordinal : chosen_cards(options)) add_gpu(open_cuda_driver(ordinal));
+  // CUDA is not even loaded unless a card is wanted.
+  if (options.cuda_gpus ? *options.cuda_gpus > 0 : options.virtual_gpus == 0) {
+    for (const int ordinal : choose_cards(cuda_facts(), options.cuda_gpus))
+      add_gpu(open_cuda_driver(ordinal));
+  }
   for (int i = 0; i < options.virtual_gpus; ++i)
     add_gpu(make_virtual_driver(options.gpu_bytes.value_or(std::int64_t{2} << 30)));
   return {std::move(devices), runtime_kernels()};

@@ -50,7 +50,7 @@ class OpKernels {
 
 /// For a kernel that needs nothing from its node.
 inline KernelFactory plain(void (*kernel)(const Call&)) {
-  return [kernel](const Node&, Resources&) { return Kernel(kernel); };
+  return [kernel](const Node&, const NodeState&) { return Kernel(kernel); };
 }
 
 // Called by name, since a linker may drop self-registering objects from a static library.

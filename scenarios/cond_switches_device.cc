@@ -24,10 +24,10 @@ SCENARIO(cond_switches_device, can_it_change,
   s.judge({"Each branch has its own device.", Verdict::holds, verdict(squares[0] != squares[1]),
            "One branch ran each time. Both are placed, though, so with no GPU the graph fails "
            "whatever p is."});
-  s.answer(
-      fmt::format("A placed op never moves, but a branch can choose between two: one cond squared "
-                  "on {}, and then on {}.",
-                  squares[0], squares[1]));
+  s.answer(fmt::format(
+      "No scope moves a placed op, but a branch can choose between two: one cond squared "
+      "on {}, and then on {}.",
+      squares[0], squares[1]));
 }
 
 }  // namespace placelab::scenarios

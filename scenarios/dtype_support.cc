@@ -25,9 +25,8 @@ SCENARIO(dtype_support, which_ops,
   s.expect_placed(ran.op("matmul_int32"), "CPU:0", "no_kernel");
   s.check(ran.op("add_int32").is_on("GPU") && ran.op("add_int32").host_memory,
           "int32 AddV2 only reports the GPU");
-  g.sqrt(g.find("int32"));
-  s.expect_error(ErrorCode::invalid_argument, {"Sqrt (T=int32) has no kernel", "float32"},
-                 [&] { session.placements(); });
+  s.expect_error(ErrorCode::invalid_argument, {"Sqrt", "not int32"},
+                 [&] { g.sqrt(g.find("int32")); });
 
   s.judge({"GPU support depends on the type.", Verdict::holds,
            verdict(ran.op("matmul_int32").device != ran.op("matmul_float32").device),

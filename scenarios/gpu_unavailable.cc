@@ -38,14 +38,16 @@ SCENARIO(gpu_unavailable, why_not_on_gpu,
     const GpuProblem& problem = found.problems.at(0);
     s.check(problem.code == code && problem.fix.find(remedy) != std::string::npos,
             fmt::format("'{}' is named, with its remedy", code));
-    Session session(g, s.devices(static_cast<int>(found.usable.size())));
+    s.expect_error(ErrorCode::unavailable, {remedy}, [&] { choose_cards(facts, 1); });
+    Session session(g, s.devices(static_cast<int>(choose_cards(facts).size())));
     const Ran ran = s.run(causes.empty() ? "In each case" : "", session, {y});
     always_on_cpu = always_on_cpu && ran.op("y").is_on("CPU");
     causes.push_back(fmt::format("\"{}\"", problem.message));
   }
 
   s.judge({"Each silently puts the work on the CPU.", Verdict::holds, verdict(always_on_cpu),
-           "No step failed. 'placelab devices' names each cause, with a remedy. For these made-up "
+           "No step failed, unless it insisted on a card.  'placelab devices' names each cause, "
+           "with a remedy. For these made-up "
            "machines it says:  " +
                join(causes, " ")});
 }

@@ -49,33 +49,44 @@ class Runner {
   }
 
  private:
-  void run(const Sweep& sweep, const std::string& variant, std::int64_t size) {
-    GraphBuilder graph;
-    const Workload workload = sweep.build(graph, variant, size);
-    const auto add = [&](const Json& mode, const std::string& series, const char* source,
-                         const Json& figures) {
-      points_.push_back({{"variant", variant},
-                         {"mode", mode},
-                         {"series", series},
-                         {"source", source},
-                         {"x", size}});
-      points_.back().update(figures);
-      if (!figures.contains("error")) return;
+  void add(Json point, const Json& mode, const std::string& series, const char* source,
+           const Json& figures) {
+    point.update({{"mode", mode}, {"series", series}, {"source", source}});
+    point.update(figures);
+    if (point.contains("error")) {
       ++failures_;
-      fmt::print("\nFAILED on {} at {}: {}\n", series, size, figures["error"].get<std::string>());
-    };
+      fmt::print("\nFAILED on {} at {}: {}\n", series, point["x"].dump(),
+                 point["error"].get<std::string>());
+    }
+    points_.push_back(std::move(point));
+  }
+
+  // A size that fails does not end the sweep.
+  void run(const Sweep& sweep, const std::string& variant, std::int64_t size) {
+    const Json point = {{"variant", variant}, {"x", size}};
+    try {
+      GraphBuilder graph;
+      compare_devices(point, sweep, graph, sweep.build(graph, variant, size));
+    } catch (const std::exception& error) {
+      add(point, nullptr, "Setting up", "measured", {{"error", error.what()}});
+    }
+  }
+
+  void compare_devices(const Json& point, const Sweep& sweep, const GraphBuilder& graph,
+                       const Workload& workload) {
     if (sweep.on_cpu_too)
-      add(nullptr, "CPU", "measured", measured(graph, workload, cpu_, sweep.modes[0], effort_));
+      add(point, nullptr, "CPU", "measured",
+          measured(graph, workload, cpu_, sweep.modes[0], effort_));
     for (const Mode& mode : sweep.modes) {
       if (gpu_.size() > 1) {
         const Json figures = measured(graph, workload, gpu_, mode, effort_);
         // A virtual GPU's time is never shown as a GPU's.
         if (!options_.on_virtual_gpu || figures.contains("error"))
-          add(mode.name, gpu_[1].description(), "measured", figures);
+          add(point, mode.name, gpu_[1].description(), "measured", figures);
       }
       for (const Profile& profile : profiles_) {
         const double time_us = modelled_us(graph, workload, profile, 1, mode);
-        add(mode.name, profile.gpu.value().name, "modelled",
+        add(point, mode.name, profile.gpu.value().name, "modelled",
             {{"time_us", time_us}, {"profile", profile.name}});
       }
     }

@@ -43,7 +43,7 @@ using Variable = BasicVariable<Output>;
 /// Internal. What a builder shares with its sessions.
 struct SharedGraph {
   Graph graph;
-  std::atomic<NodeId> placed = 0;  ///< The nodes before this one are fixed.
+  std::atomic<NodeId> placed = 0;  ///< The requests of the nodes before this one are fixed.
 };
 
 /// Builds a graph. It may go on growing after a session has run it, but not during a run.

@@ -62,6 +62,8 @@ TEST(Builder, NamesTheNodeAndTheMistake) {
   EXPECT_ERROR(g.range(g.scalar(0), g.scalar(3), g.scalar(0)), "step of 0");
   EXPECT_ERROR(g.scatter_update(x, g.constant(Tensor::of<int>({1, 1}, {0})), x),
                "need updates of shape .1,3.");
+  EXPECT_ERROR(g.sqrt(g.scalar(4)), "not int32");
+  EXPECT_ERROR(g.neg(g.scalar(true)), "not bool");
   EXPECT_ERROR(g.apply("Sqrt", {x, x}), "expected 1 inputs");
   EXPECT_ERROR(g.apply("Sqrtt", {x}), "NotFound");
   EXPECT_ERROR(g.sqrt(Output()), "empty");

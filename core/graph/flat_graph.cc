@@ -40,13 +40,17 @@ std::string FlatGraph::tensor_name(Endpoint tensor) const {
   return fmt::format("{}:{}", nodes[tensor.node].name, tensor.port);
 }
 
-SiteId FlatGraph::add_site(const Graph& body, const FunctionRef& function) {
-  Site site{function, std::vector<NodeId>(body.size(), kNoNode)};
+std::string FlatGraph::origin(NodeId node) const {
+  return fmt::format("{}/{}", sites[nodes[node].site].path, nodes[node].source);
+}
+
+SiteId FlatGraph::add_site(const Graph& body, const FunctionRef& function, std::string path) {
+  Site site{function, std::move(path), std::vector<NodeId>(body.size(), kNoNode)};
   const NodeId begin = size();
   const auto copy = [&](NodeId id) {
     if (site.nodes[id] != kNoNode) return;
     site.nodes[id] = size();
-    nodes.push_back({body[id]});
+    nodes.push_back({body[id], static_cast<SiteId>(sites.size()), id});
     nodes.back().generated = body[id].op == "_Arg" || body[id].op == "_Retval";
   };
   if (function) {

@@ -9,13 +9,15 @@
 
 namespace placelab {
 
-struct FlatNode : Node {
-  Symbol assigned;         ///< A full device name, if the node's device is settled beforehand.
-  bool generated = false;  ///< Plumbing: no user wrote it.
-  bool inlined = false;    ///< Lowering added it, whether plumbing or a body's node.
-};
-
 using SiteId = int;
+
+struct FlatNode : Node {
+  SiteId site = 0;
+  NodeId source = kNoNode;  ///< In the site's body. kNoNode if lowering made it.
+  Symbol assigned;          ///< A full device name, if the node's device is settled beforehand.
+  bool generated = false;   ///< Plumbing: no user wrote it.
+  bool inlined = false;     ///< Lowering added it, whether plumbing or a body's node.
+};
 
 /// What became of a node that has bodies.
 struct Expansion {
@@ -27,6 +29,7 @@ struct Expansion {
 /// The top level, or a function at one call path. One body can land differently at two of them.
 struct Site {
   FunctionRef function;                    ///< Null for the top level.
+  std::string path;                        ///< The nodes and bodies that lead here.
   std::vector<NodeId> nodes;               ///< The flat node for each of the body's.
   std::map<NodeId, Expansion> expansions;  ///< By the body's node.
 };
@@ -42,8 +45,12 @@ struct FlatGraph {
   /// "node:port".
   std::string tensor_name(Endpoint tensor) const;
 
+  /// Tells a body's node from all others, and stays the same as the graph grows. A name does
+  /// neither.
+  std::string origin(NodeId node) const;
+
   /// Appends a copy of `body` as a new site, arguments first. `function` may be null.
-  SiteId add_site(const Graph& body, const FunctionRef& function);
+  SiteId add_site(const Graph& body, const FunctionRef& function, std::string path);
 
   /// Flattens `site`, which must be the last one added, in TensorFlow's order and with its names.
   /// A function's calls are inlined. The top level's are not, and its nodes stay fetchable.

@@ -306,11 +306,14 @@ class Lowering {
       inputs.push_back(add_boundary(name("input"), input, device, gate));
     }
 
-    const SiteId site = graph_.add_site(function->body, function);
+    const Origin origin = origins_.at(id);
+    const SiteId site = graph_.add_site(
+        function->body, function,
+        fmt::format("{}/{}.{}", graph_.sites[origin.site].path, origin.node, origin.body));
     note_origins(site);
     std::vector<SiteId>& bodies = expansion_of(id).bodies;
-    bodies.resize(std::max(bodies.size(), origins_.at(id).body + 1));
-    bodies[origins_.at(id).body] = site;
+    bodies.resize(std::max(bodies.size(), origin.body + 1));
+    bodies[origin.body] = site;
     const std::vector<NodeId> flat = graph_.sites[site].nodes;
     for (size_t i = 0; i < inputs.size(); ++i) {
       replaced_[flat[function->arguments[i]]] = {{{inputs[i], 0}}, inputs[i], inputs[i]};

@@ -65,6 +65,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
 
   /// Uninitialised, and aligned to 64 bytes. Throws ResourceExhausted, changing nothing.
   BufferRef allocate(std::int64_t bytes);
+  /// Gives back every cached buffer.
+  void trim();
   Usage usage() const;
   std::int64_t capacity_bytes() const { return capacity_bytes_; }
   const std::string& name() const { return name_; }
@@ -84,8 +86,6 @@ class Memory : public std::enable_shared_from_this<Memory> {
   /// Null if there is no room.
   virtual void* obtain(std::int64_t bytes) = 0;
   virtual void give_back(void* data) noexcept = 0;
-  /// Gives back every cached buffer.
-  void trim();
 
  private:
   friend class BufferRef;

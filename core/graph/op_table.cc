@@ -14,6 +14,12 @@ bool known_from(const Operands& in, size_t first) {
                      [](const Tensor& value) { return value.has_value(); });
 }
 
+void require_float(DType dtype) {
+  if (dtype != DType::float16 && dtype != DType::float32 && dtype != DType::float64) {
+    reject("it takes float16, float32 or float64, not {}", dtype);
+  }
+}
+
 // The length of an unknown vector of dimensions still gives a rank.
 Shape rank_from(const Shape& dims) {
   require_rank(dims, 1, "the shape");
@@ -84,28 +90,46 @@ Shape update(const Operands& in, const Attrs& attrs) {
   return variable;
 }
 
+// A type that no kernel takes would otherwise surface only when the whole graph is placed.
+template <auto Rule>
+Shape numbers(const Operands& in, const Attrs& attrs) {
+  const DType dtype = in.types[0].dtype;
+  if (dtype == DType::boolean || dtype == DType::resource)
+    reject("it takes numbers, not {}. Cast the input first.", dtype);
+  return Rule(in, attrs);
+}
+template <auto Rule>
+Shape floats(const Operands& in, const Attrs& attrs) {
+  require_float(in.types[0].dtype);
+  return Rule(in, attrs);
+}
+Shape normal(const Operands& in, const Attrs& attrs) {
+  require_float(attrs.get<DType>("dtype"));
+  return generated(in, attrs);
+}
+
 std::vector<OpDef> make_table() {
   const std::initializer_list<std::pair<std::string_view, decltype(OpDef::shape)>> rows = {
-      {"Sqrt(x: T) -> y: T", same},
-      {"Square(x: T) -> y: T", same},
-      {"Neg(x: T) -> y: T", same},
-      {"Exp(x: T) -> y: T", same},
-      {"Log(x: T) -> y: T", same},
-      {"Tanh(x: T) -> y: T", same},
-      {"Relu(features: T) -> activations: T", same},
+      {"Sqrt(x: T) -> y: T", floats<same>},
+      {"Square(x: T) -> y: T", numbers<same>},
+      {"Neg(x: T) -> y: T", numbers<same>},
+      {"Exp(x: T) -> y: T", floats<same>},
+      {"Log(x: T) -> y: T", floats<same>},
+      {"Tanh(x: T) -> y: T", floats<same>},
+      {"Relu(features: T) -> activations: T", numbers<same>},
       {"Cast(x: SrcT) -> y: DstT", same},
-      {"AddV2(x: T, y: T) -> z: T", broadcast},
-      {"Sub(x: T, y: T) -> z: T", broadcast},
-      {"Mul(x: T, y: T) -> z: T", broadcast},
-      {"RealDiv(x: T, y: T) -> z: T", broadcast},
-      {"Maximum(x: T, y: T) -> z: T", broadcast},
-      {"Greater(x: T, y: T) -> z: bool", broadcast},
-      {"Less(x: T, y: T) -> z: bool", broadcast},
+      {"AddV2(x: T, y: T) -> z: T", numbers<broadcast>},
+      {"Sub(x: T, y: T) -> z: T", numbers<broadcast>},
+      {"Mul(x: T, y: T) -> z: T", numbers<broadcast>},
+      {"RealDiv(x: T, y: T) -> z: T", floats<broadcast>},
+      {"Maximum(x: T, y: T) -> z: T", numbers<broadcast>},
+      {"Greater(x: T, y: T) -> z: bool", numbers<broadcast>},
+      {"Less(x: T, y: T) -> z: bool", numbers<broadcast>},
       {"Equal(x: T, y: T) -> z: bool", broadcast},
 
-      {"MatMul(a: T, b: T) -> product: T", matmul},
-      {"Sum(input: T, reduction_indices: Tidx) -> output: T", reduce},
-      {"Mean(input: T, reduction_indices: Tidx) -> output: T", reduce},
+      {"MatMul(a: T, b: T) -> product: T", numbers<matmul>},
+      {"Sum(input: T, reduction_indices: Tidx) -> output: T", numbers<reduce>},
+      {"Mean(input: T, reduction_indices: Tidx) -> output: T", numbers<reduce>},
 
       {"Const() -> output: dtype", constant},
       {"Placeholder() -> output: dtype", declared},
@@ -115,10 +139,10 @@ std::vector<OpDef> make_table() {
       {"Shape(input: T) -> output: out_type", dims},
       {"ZerosLike(x: T) -> y: T", same},
       {"Fill(dims: index_type, value: T) -> output: T", fill},
-      {"Range(start: Tidx, limit: Tidx, delta: Tidx) -> output: Tidx", range},
+      {"Range(start: Tidx, limit: Tidx, delta: Tidx) -> output: Tidx", numbers<range>},
       {"StridedSlice(input: T, begin: Index, end: Index, strides: Index) -> output: T", slice},
       {"TensorScatterUpdate(tensor: T, indices: Tindices, updates: T) -> output: T", scatter},
-      {"RandomStandardNormal(shape: T) -> output: dtype!", generated},
+      {"RandomStandardNormal(shape: T) -> output: dtype!", normal},
 
       {"VarHandleOp() -> resource: resource!", scalar},
       {"ReadVariableOp(resource: resource) -> value: dtype!", declared},

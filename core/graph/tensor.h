@@ -54,6 +54,7 @@ class Tensor {
   Tensor reshaped(const Shape& shape) const;
 
   /// Both throw unless the tensor is on the host and holds T. The span lives as long as the data.
+  /// Do not write through one once the tensor has been copied or fed: the copy shares the data.
   template <class T>
   std::span<const T> values() const {
     check_host_values(dtype_of<T>);

@@ -45,7 +45,7 @@ SiteId place_function(Placement& placement, NodeId call) {
   // A call that has a problem of its own may hide more in its body.
   const DeviceId caller = std::max(placement.nodes[call].device, 0);
   const NodeId first = graph.size();
-  const SiteId site = graph.add_site(function->body, function);
+  const SiteId site = graph.add_site(function->body, function, graph.origin(call));
   const auto flat = [&](NodeId id) -> FlatNode& {
     return graph.nodes[graph.sites[site].nodes[id]];
   };
@@ -69,7 +69,7 @@ Placement place(const Graph& graph, Target target, const PlaceOptions& options) 
   check_flat_size(graph);
   Placement placement{std::move(target)};
   FlatGraph& flat = placement.graph;
-  const SiteId top = flat.add_site(graph, nullptr);
+  const SiteId top = flat.add_site(graph, nullptr, "");
   for (const auto& [node, device] : options.kept) {
     flat.nodes[node].assigned = placement.target.full_name(device);
   }

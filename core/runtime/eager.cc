@@ -54,7 +54,11 @@ EagerTensor::State& EagerTensor::state() const {
 
 TensorType EagerTensor::type() const { return state().value.type(); }
 NodePlacement EagerTensor::placement() const { return state().origin->describe(); }
-Tensor EagerTensor::tensor() const { return state().value; }
+
+Tensor EagerTensor::tensor() const {
+  if (type().dtype == DType::resource) reject("a variable's handle has no data. Use read().");
+  return state().value;
+}
 
 std::string EagerTensor::backing_device() const {
   return state().origin->devices.target().full_name(state().backing_device()).str();
@@ -103,8 +107,7 @@ EagerVariable Eager::variable(const EagerTensor& initial, Name name) {
 }
 
 Tensor Eager::fetch(const EagerTensor& tensor) {
-  if (tensor.type().dtype == DType::resource)
-    reject("cannot fetch a variable's handle. Use read().");
+  static_cast<void>(tensor.tensor());  // Refuses a handle.
   return in_memory(own(tensor), kHostMemory, "");
 }
 
@@ -119,7 +122,8 @@ Trace Eager::trace(const std::function<void()>& body) {
 EagerTensor::State& Eager::own(const EagerTensor& tensor) const {
   EagerTensor::State& state = tensor.state();
   if (&state.origin->devices.target() != &context_->devices.target()) {
-    reject("'{}' was made on other devices. Pass its tensor() to constant().", state.name());
+    reject("'{}' was made on other devices. Pass its tensor(), or that of a read(), to constant().",
+           state.name());
   }
   return state;
 }
@@ -200,10 +204,11 @@ Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs
   }
 
   // Ops with one seed draw from one stream, so that calling again gives new values.
-  const bool random = node.attrs.find<std::int64_t>("seed") != nullptr;
-  const Kernel kernel =
-      context.devices.kernels().make(*def, random ? Node{.op = node.op, .attrs = node.attrs} : node,
-                                     random ? context.random_streams : origin->resources);
+  const auto* seed = node.attrs.find<std::int64_t>("seed");
+  const Kernel kernel = context.devices.kernels().make(
+      *def, node,
+      seed != nullptr ? NodeState{context.random_streams, std::to_string(*seed)}
+                      : NodeState{origin->resources});
   Device& worker = context.devices[origin->works_on_host ? 0 : choice.device];
   const auto work = [&] {
     run_kernel(kernel, Call(slots.data(), step, worker), node, target, choice.device);

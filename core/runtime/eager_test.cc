@@ -19,7 +19,7 @@ TEST(Eager, IsSoftUnlessAskedNotToBe) {
   EXPECT_EQ(soft.on("GPU:3", [&] { return soft.scalar(1.F); }).placement().reason_code,
             "soft_missing_device");
   EXPECT_ERROR(soft.on("/job:ps", [&] { return soft.scalar(1.F); }), "InvalidArgument: .*/job:ps");
-  EXPECT_ERROR(soft.sqrt(soft.scalar(4)), "NotFound: Sqrt .T=int32. has no kernel");
+  EXPECT_ERROR(soft.cast(soft.scalar(4), DType::string), "NotFound: Cast .*has no kernel");
 
   Eager strict(virtual_gpus(1), {.soft_placement = false});
   const Scope gpu = strict.device("GPU:0");
@@ -32,6 +32,7 @@ TEST(Eager, AVariableOutranksTheScope) {
   const Scope gpu = eager.device("GPU");
   EXPECT_EQ(eager.assign_add(v, eager.scalar(2.F)).placement().reason,
             "It uses the variable 'v', which is on CPU:0, although it asked for GPU:0.");
+  EXPECT_ERROR(v.handle.tensor(), "Use read");
   EXPECT_THAT(eager.fetch(eager.read(v)).to_doubles(), ElementsAre(3));
 }
 

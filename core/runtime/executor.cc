@@ -90,11 +90,23 @@ class Executor::Run {
       std::vector<Tensor> verdict;
       for (run(0, verdict = values); only_value<bool>(verdict[0], node); run(0, verdict = values)) {
         run(1, values);
+        check_invariants(step, values, node);
       }
     } else {
       run(chosen, values);
     }
     for (size_t i = 0; i < values.size(); ++i) slots_[step.outputs[i]] = std::move(values[i]);
+  }
+
+  // The builder could not, if it did not know the body's shapes.
+  void check_invariants(const Step& loop, const std::vector<Tensor>& values,
+                        const Node& node) const {
+    for (size_t i = 0; i < values.size(); ++i) {
+      const Shape& invariant = executor_.plan_.slots[loop.outputs[i]].type.shape;
+      if (invariant.compatible_with(values[i].shape())) continue;
+      reject("variable {} of loop '{}' started with shape {}, and now has shape {}", i, node.name,
+             invariant, values[i].shape());
+    }
   }
 
   static size_t choose(const Tensor& selector, size_t branches, const Node& node) {
@@ -148,7 +160,8 @@ std::vector<Executor::Instruction> Executor::compile(const Block& block, Resourc
     if (step.kind != Step::Kind::kernel) continue;
     const Assignment& assignment = placement_->nodes[step.node];
     instruction.kernel =
-        devices_.kernels().make(*assignment.kernel, placement_->graph.nodes[step.node], resources);
+        devices_.kernels().make(*assignment.kernel, placement_->graph.nodes[step.node],
+                                {resources, placement_->graph.origin(step.node)});
     const bool on_host = placement_->works_on_host(step.node, assignment.device);
     instruction.worker = &devices_[on_host ? 0 : assignment.device];
   }

@@ -13,12 +13,12 @@ void KernelRegistry::add(KernelDef def, KernelFactory factory) {
   factories_.push_back(std::move(factory));
 }
 
-Kernel KernelRegistry::make(const KernelDef& def, const Node& node, Resources& resources) const {
+Kernel KernelRegistry::make(const KernelDef& def, const Node& node, const NodeState& state) const {
   if (!factories_[def.id]) {
     throw Error(ErrorCode::unimplemented, "node '{}': {} can be placed here, but not run",
                 node.name, node.op);
   }
-  return factories_[def.id](node, resources);
+  return factories_[def.id](node, state);
 }
 
 }  // namespace placelab

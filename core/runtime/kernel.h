@@ -2,14 +2,11 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <span>
-#include <string>
 
 #include "core/placement/plan.h"
 #include "core/runtime/device.h"
+#include "core/runtime/resources.h"
 
 namespace placelab {
 
@@ -42,27 +39,10 @@ class Call {
   Device& worker_;
 };
 
-/// State that outlives a step, such as variables, by key. Thread-safe.
-class Resources {
- public:
-  /// Made on first use. A key must always be used with one type.
-  template <class T>
-  std::shared_ptr<T> get(const std::string& key) {
-    const std::scoped_lock lock(mutex_);
-    std::shared_ptr<void>& entry = entries_[key];
-    if (!entry) entry = std::make_shared<T>();
-    return std::static_pointer_cast<T>(entry);
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<void>> entries_;
-};
-
 /// May be called from several threads at once. It may only queue its work on a GPU.
 using Kernel = std::function<void(const Call&)>;
 /// The kernel must not keep a reference to the node.
-using KernelFactory = std::function<Kernel(const Node&, Resources&)>;
+using KernelFactory = std::function<Kernel(const Node&, const NodeState&)>;
 
 /// The runtime's own catalog, with the code behind each entry.
 class KernelRegistry {
@@ -73,7 +53,7 @@ class KernelRegistry {
   /// `factory` is empty for an op that is only placed, as control flow is.
   void add(KernelDef def, KernelFactory factory);
   std::shared_ptr<const Catalog> catalog() const { return catalog_; }
-  Kernel make(const KernelDef& def, const Node& node, Resources& resources) const;
+  Kernel make(const KernelDef& def, const Node& node, const NodeState& state) const;
 
  private:
   std::shared_ptr<Catalog> catalog_;

@@ -23,7 +23,8 @@ class Session::State {
                                            const RunOptions& options) {
     PlanRequest request = make_request(fetches, feeds, options);
     const std::scoped_lock lock(mutex_);
-    place_new_nodes();
+    // A new node that cannot be placed does not cut off the old ones, or their variables.
+    if (!is_placed(request)) place_new_nodes();
     const auto cached = executors_.find(request);
     if (cached != executors_.end()) return cached->second;
     auto executor = std::make_shared<const Executor>(
@@ -44,6 +45,15 @@ class Session::State {
   }
 
  private:
+  bool is_placed(const PlanRequest& request) const {
+    const auto placed = [&](Endpoint tensor) {
+      return tensor.node < std::ssize(placement_->graph.sites[0].nodes);
+    };
+    return std::all_of(request.fetches.begin(), request.fetches.end(), placed) &&
+           std::all_of(request.feeds.begin(), request.feeds.end(),
+                       [&](const auto& feed) { return placed(feed.tensor); });
+  }
+
   void place_new_nodes() {
     const Graph& graph = shared_->graph;
     if (placement_ && std::ssize(placement_->graph.sites[0].nodes) == graph.size()) return;
@@ -76,7 +86,8 @@ class Session::State {
       const Endpoint tensor = value_endpoint(output, "feed");
       if (tensor.port < 0) reject("cannot feed '{}': it has no output", output.name());
       const TensorType& wanted = shared_->graph.type(tensor);
-      if (value.dtype() != wanted.dtype || !wanted.shape.compatible_with(value.shape())) {
+      if (!value.has_value() || value.dtype() != wanted.dtype ||
+          !wanted.shape.compatible_with(value.shape())) {
         reject("cannot feed {} to '{}', which is {}", value.type(), output.name(), wanted);
       }
       for (const PlanRequest::Feed& earlier : request.feeds) {

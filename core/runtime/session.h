@@ -33,7 +33,8 @@ struct RunOptions {
 /// Places a graph and runs it. It keeps the graph and the devices alive, and owns the variables.
 ///
 /// Several threads may use one session at once, so long as none adds to the graph meanwhile.
-/// Nodes added between calls are placed at the next one, and variables stay where they are.
+/// When a call first needs a new node, the graph is placed again. Nodes with state stay where they
+/// are; as in TensorFlow, the others may then follow new neighbours.
 /// A step that fails leaves the session usable. The variable updates that came before the failure
 /// stay, and none is half done.
 class Session {

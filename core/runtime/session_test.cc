@@ -7,6 +7,15 @@
 namespace placelab {
 namespace {
 
+class GpuSession : public OnDriver {
+ protected:
+  void SetUp() override {
+    gpus = devices(GetParam() == "cuda" && local_devices().size() < 3 ? 1 : 2);
+  }
+  std::optional<Devices> gpus;  // Two, where there are.
+};
+RUN_ON(GpuSession, "virtual", "cuda");
+
 TEST(Session, RunsOnlyWhatTheFetchesNeed) {
   GraphBuilder g;
   const Output x = g.placeholder(DType::float32, {}, "x");
@@ -123,14 +132,14 @@ TEST(Session, AFunctionIsSoftAndPrefersItsCaller) {
   EXPECT_EQ(session.placement("f/free").reason, "Its function is called on GPU:1.");
 }
 
-TEST(Session, MayBeRunFromSeveralThreads) {
+TEST_P(GpuSession, MayBeRunFromSeveralThreads) {
   GraphBuilder g;
   const Output x = g.placeholder(DType::float32, {});
   const Variable total = g.variable(g.scalar(0.F));
   const Output y = g.on("GPU:1", [&] { return g.square(x); });
   const Output update = g.assign_add(total, y);
   const Output value = g.read(total);
-  Session session(g, virtual_gpus(2));
+  Session session(g, *gpus, {.soft_placement = true});
   session.eval(g.initializer());
   std::vector<std::jthread> threads;
   for (const float mine : {1.F, 2.F, 3.F, 4.F}) {
@@ -143,6 +152,46 @@ TEST(Session, MayBeRunFromSeveralThreads) {
   }
   threads.clear();
   EXPECT_THAT(session.eval(value).to_doubles(), ElementsAre(200 * 30));
+}
+
+TEST(Session, StateIsNotConfusedByNamesOrByGrowth) {
+  GraphBuilder g;
+  const Output outer = g.neg(g.constant({1.F, 2.F}, "layer/w"));
+  const Output inner = g.call(
+      [&](const Outputs&) { return Outputs{g.neg(g.constant({7.F}, "w"))}; }, {}, "layer")[0];
+  const auto always = [&](const GraphBuilder::Branch& branch) {
+    return g.cond(g.scalar(true), branch, branch);
+  };
+  const Output noise = always([&] {
+    return always([&] { return Outputs{g.random_normal(g.indices({4}), DType::float32, 1)}; });
+  })[0];
+  Session session(g, virtual_gpus(1));
+  EXPECT_THAT(session.run({outer, inner})[1].to_doubles(), ElementsAre(-7));
+  const std::vector<double> first = session.eval(noise).to_doubles();
+  session.run(always([&] { return Outputs{outer}; }));
+  EXPECT_NE(session.eval(noise).to_doubles(), first);
+}
+
+TEST(Session, ANewNodeThatCannotBePlacedSparesTheOldOnes) {
+  GraphBuilder g;
+  const Output old = g.scalar(1.F);
+  Session session(g, virtual_gpus(1));
+  const Output bad = g.on("GPU:3", [&] { return g.neg(old); });
+  EXPECT_ERROR(session.eval(bad), "asks for GPU:3");
+  EXPECT_THAT(session.eval(old).to_doubles(), ElementsAre(1));
+  g.set_device(bad, "GPU:0");
+  EXPECT_THAT(session.eval(bad).to_doubles(), ElementsAre(-1));
+}
+
+TEST(Session, ALoopVariableKeepsItsShape) {
+  GraphBuilder g;
+  const Output x = g.placeholder(DType::float32, Shape::unknown());
+  const Output y = g.while_loop(
+      [&](const Outputs& s) { return g.less(s[0], g.scalar(1)); },
+      [&](const Outputs& s) { return Outputs{g.add(s[0], g.scalar(1)), g.add(s[1], x)}; },
+      {g.scalar(0), g.scalar(1.F)})[1];
+  EXPECT_ERROR(Session(g, virtual_gpus(0)).eval(y, {{x, Tensor::of({1.F, 2.F})}}),
+               "now has shape .2.");
 }
 
 TEST(Session, ResultsOutliveItAndFeedAnother) {
@@ -167,19 +216,18 @@ TEST(Session, ALongChainNeedsNoRecursionAndOneBuffer) {
   EXPECT_EQ(devices.memory(1).usage().peak_bytes, 4096);
 }
 
-TEST(Session, PlacementChangesNoValueAndTracedCopiesArePlanned) {
+TEST_P(GpuSession, PlacementChangesNoValueAndTracedCopiesArePlanned) {
   int refused = 0;
   for (unsigned seed = 0; seed < 200; ++seed) {
     SCOPED_TRACE(seed);
     const RandomGraph graph(seed, static_cast<int>(seed % 3));
     // TensorFlow refuses a few of these too, even softly.
-    if (!place(graph.g.shared()->graph, virtual_gpus(2).target(), {.soft = true})
-             .problems.empty()) {
+    if (!place(graph.g.shared()->graph, gpus->target(), {.soft = true}).problems.empty()) {
       ASSERT_LT(++refused, 20);
       continue;
     }
     Session plain(graph.g, virtual_gpus(0), {.soft_placement = true});
-    Session spread(graph.g, virtual_gpus(2), {.soft_placement = true});
+    Session spread(graph.g, *gpus, {.soft_placement = true});
     plain.eval(graph.init);
     spread.eval(graph.init);
     Trace trace;

@@ -130,6 +130,20 @@ GpuDiagnosis diagnose(const CudaFacts& facts) {
   return diagnosis;
 }
 
+std::vector<int> choose_cards(const CudaFacts& facts, std::optional<int> wanted) {
+  auto [usable, problems] = diagnose(facts);
+  if (!wanted) return usable;
+  if (std::ssize(usable) < *wanted) {
+    std::string causes;
+    for (const GpuProblem& problem : problems)
+      causes += fmt::format(" {} {}", problem.message, problem.fix);
+    throw Error(ErrorCode::unavailable, "asked for {} CUDA GPUs, and {} can be used.{}", *wanted,
+                usable.size(), causes);
+  }
+  usable.resize(*wanted);
+  return usable;
+}
+
 std::unique_ptr<Driver> open_cuda_driver(int ordinal) { return loaded().module->open(ordinal); }
 
 std::string cuda_version_text(int version) {

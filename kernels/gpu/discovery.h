@@ -24,6 +24,9 @@ struct GpuDiagnosis {
 const CudaFacts& cuda_facts();
 /// Pure.
 GpuDiagnosis diagnose(const CudaFacts& facts);
+/// The first `wanted` usable ordinals, or by default all, even none. Throws Unavailable for too
+/// few.
+std::vector<int> choose_cards(const CudaFacts& facts, std::optional<int> wanted = {});
 /// For an ordinal that diagnose() found usable.
 std::unique_ptr<Driver> open_cuda_driver(int ordinal);
 

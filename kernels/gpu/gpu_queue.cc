@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <deque>
+#include <set>
 
 #include "core/graph/error.h"
 #include "kernels/cpu/parallel.h"
@@ -76,7 +77,19 @@ std::int64_t GpuQueue::scratch_bytes(const RowSum& sum) {
   return driver_->scratch_bytes(sum);
 }
 
-void* GpuQueue::obtain(std::int64_t bytes) { return driver_->allocate(bytes); }
+// Several sets of devices may have one card open, and another's cache may be what fills it.
+void* GpuQueue::obtain(std::int64_t bytes) {
+  static std::mutex mutex;
+  static std::set<std::weak_ptr<Memory>, std::owner_less<>> queues;
+  const std::scoped_lock lock(mutex);
+  std::erase_if(queues, [](const auto& queue) { return queue.expired(); });
+  queues.insert(weak_from_this());
+  if (void* data = driver_->allocate(bytes)) return data;
+  for (const auto& queue : queues) {
+    if (const auto alive = queue.lock()) alive->trim();
+  }
+  return driver_->allocate(bytes);
+}
 
 void GpuQueue::give_back(void* data) noexcept {
   const std::scoped_lock lock(mutex_);

@@ -7,13 +7,9 @@ namespace placelab {
 namespace {
 
 // As in TensorFlow, a constant is sent to its device once, and stays for the session's life.
-Kernel constant(const Node& node, Resources& resources) {
-  struct Resident {
-    std::mutex mutex;
-    std::map<const Memory*, Tensor> copies;
-  };
+Kernel constant(const Node& node, const NodeState& state) {
   return [value = node.attrs.get<Tensor>("value"),
-          resident = resources.get<Resident>("constant:" + node.name)](const Call& call) {
+          resident = state.get<ResidentConstant>()](const Call& call) {
     Memory& memory = call.worker().memory();
     if (&value.memory() == &memory) {
       call.output() = value;
@@ -32,7 +28,7 @@ void reshape(const Call& call) {
   call.output() = call.input(0).reshaped(reshaped_shape(call.input(0).shape(), call.input(1)));
 }
 
-Kernel shape(const Node& node, Resources& /*resources*/) {
+Kernel shape(const Node& node, const NodeState& /*state*/) {
   return [narrow = node.attrs.get<DType>("out_type") == DType::int32](const Call& call) {
     const Shape& dims = call.input(0).shape();
     if (narrow && std::any_of(dims.begin(), dims.end(), [](auto dim) { return dim > INT32_MAX; })) {
@@ -77,7 +73,7 @@ void transpose(const Call& call) {
   gather(call, output, transpose_walk(input, call.input(1).to_indices()));
 }
 
-Kernel strided_slice(const Node& node, Resources& /*resources*/) {
+Kernel strided_slice(const Node& node, const NodeState& /*state*/) {
   return [masks = node.attrs](const Call& call) {
     const Shape& input = call.input(0).shape();
     const Slice slice = resolve_slice(input, call.input(1), call.input(2), call.input(3), masks);

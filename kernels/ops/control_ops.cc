@@ -14,7 +14,7 @@ std::string summary(const Tensor& tensor) {
   return fmt::format(" [{}{}]", join(values, " "), cut ? " ..." : "");
 }
 
-Kernel assertion(const Node& node, Resources& /*resources*/) {
+Kernel assertion(const Node& node, const NodeState& /*state*/) {
   return [message = node.attrs.get_or<std::string>("message", "")](const Call& call) {
     const Tensor& condition = call.input(0);
     if (condition.size() != 1) reject("the condition must be one bool, not {}", condition.type());
@@ -25,7 +25,7 @@ Kernel assertion(const Node& node, Resources& /*resources*/) {
   };
 }
 
-Kernel host_callback(const Node& node, Resources& /*resources*/) {
+Kernel host_callback(const Node& node, const NodeState& /*state*/) {
   return [function = node.attrs.get<HostFunction>("function"),
           types = node.outputs](const Call& call) {
     std::vector<Tensor> arguments;
@@ -38,7 +38,7 @@ Kernel host_callback(const Node& node, Resources& /*resources*/) {
     }
     for (int port = 0; port < std::ssize(results); ++port) {
       const Tensor& result = results[port];
-      if (result.dtype() != types[port].dtype ||
+      if (!result.has_value() || result.dtype() != types[port].dtype ||
           !types[port].shape.compatible_with(result.shape())) {
         reject("the function's result {} is {}, and {} was declared", port, result.type(),
                types[port]);

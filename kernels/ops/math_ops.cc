@@ -18,7 +18,7 @@ int blas_dimension(std::int64_t dim) {
   return static_cast<int>(dim);
 }
 
-Kernel matmul(const Node& node, Resources& /*resources*/) {
+Kernel matmul(const Node& node, const NodeState& /*state*/) {
   return [transpose_a = node.attrs.get_or("transpose_a", false),
           transpose_b = node.attrs.get_or("transpose_b", false)](const Call& call) {
     const Tensor& a = call.input(0);
@@ -90,7 +90,7 @@ void divide(Backend& device, Tensor& sums, std::int64_t count) {
   device.combine(find_formula("RealDiv", dtype, dtype), sums, divisor, sums);
 }
 
-Kernel reduction(const Node& node, Resources& /*resources*/) {
+Kernel reduction(const Node& node, const NodeState& /*state*/) {
   return [mean = node.op == "Mean",
           keep_dims = node.attrs.get_or("keep_dims", false)](const Call& call) {
     Backend& device = backend(call);
@@ -108,11 +108,10 @@ Kernel reduction(const Node& node, Resources& /*resources*/) {
   };
 }
 
-Kernel random_normal(const Node& node, Resources& resources) {
+Kernel random_normal(const Node& node, const NodeState& state) {
   const auto seed = static_cast<std::uint64_t>(node.attrs.get<std::int64_t>("seed"));
   return [seed, dtype = node.attrs.get<DType>("dtype"),
-          draws = resources.get<std::atomic<std::uint64_t>>(
-              fmt::format("random:{}:{}", node.name, seed))](const Call& call) {
+          draws = state.get<std::atomic<std::uint64_t>>()](const Call& call) {
     Tensor& y = call.allocate(dtype, shape_from(call.input(0)));
     if (y.size() > 0) backend(call).random_normal({y.size(), seed, (*draws)++}, y);
   };

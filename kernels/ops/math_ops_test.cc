@@ -76,6 +76,8 @@ TEST_P(Math, SumsKeepTheirPrecision) {
   EXPECT_TRUE(is_near(out(e().sum(in(Tensor::filled(DType::float16, {8192}, 1)))), {}, {8192}));
   EXPECT_TRUE(
       is_near(out(e().mean(in(Tensor::filled(DType::float32, {1 << 22}, 0.1)))), {}, {0.1}, 16));
+  EXPECT_TRUE(is_near(out(e().mean(in(Tensor::filled(DType::float32, {2, 1 << 21}, 0.1)), {{1}})),
+                      {2}, {0.1, 0.1}, 16));
   EXPECT_TRUE(is_near(out(e().mean(e().constant({INT32_MAX, INT32_MAX}))), {}, {INT32_MAX}));
   const EagerTensor odd =
       in(tensor_of(DType::float32, {3, 2}, {1, NAN, 1, INFINITY, INFINITY, -INFINITY}));

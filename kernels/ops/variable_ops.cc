@@ -7,15 +7,9 @@
 namespace placelab {
 namespace {
 
-struct VariableState {
-  std::mutex mutex;
-  std::string name;
-  Tensor value;
-};
-
 // A handle is a host tensor that holds the address of state that the session owns.
-Kernel handle(const Node& node, Resources& resources) {
-  const auto variable = resources.get<VariableState>("variable:" + node.name);
+Kernel handle(const Node& node, const NodeState& state) {
+  const auto variable = state.get<VariableState>();
   const std::scoped_lock lock(variable->mutex);
   variable->name = node.name;
   const Tensor address = Tensor::allocate(DType::resource, {});
@@ -48,7 +42,7 @@ void require_shape(const VariableState& variable, const Shape& wanted, const Ten
   }
 }
 
-Kernel assign(const Node& node, Resources& /*resources*/) {
+Kernel assign(const Node& node, const NodeState& /*state*/) {
   return [shape = node.attrs.get<Shape>("shape")](const Call& call) {
     VariableState& variable = variable_of(call);
     const std::scoped_lock lock(variable.mutex);
@@ -57,7 +51,7 @@ Kernel assign(const Node& node, Resources& /*resources*/) {
   };
 }
 
-Kernel update(const Node& node, Resources& /*resources*/) {
+Kernel update(const Node& node, const NodeState& /*state*/) {
   const DType dtype = node.attrs.get<DType>("dtype");
   const int formula =
       find_formula(node.op == "AssignAddVariableOp" ? "AddV2" : "Sub", dtype, dtype);

@@ -14,9 +14,11 @@ def main() -> None:
         "results", type=Path, nargs="+", help="JSON files from scenarios and sweeps"
     )
     parser.add_argument("-o", "--output", type=Path, required=True, help="the folder to write to")
+    parser.add_argument("--lost", action="append", default=[], help="a stage that left no results")
     args = parser.parse_args()
     try:
-        print(write_report([load(path) for path in args.results], args.output).resolve())
+        results = [load(path) for path in args.results]
+        print(write_report(results, args.output, args.lost).resolve())
     except (BadResults, OSError, subprocess.CalledProcessError) as error:
         parser.exit(2, f"{parser.prog}: {error}\n")
 

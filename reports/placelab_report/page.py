@@ -4,6 +4,7 @@ import base64
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,7 +91,7 @@ def _write(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_report(results: list[Results], folder: Path) -> Path:
+def write_report(results: list[Results], folder: Path, lost: Sequence[str] = ()) -> Path:
     """Write index.html, which needs no other file, and each plot beside it as a PNG."""
     machines: list[dict[str, str]] = []
     for result in results:
@@ -112,7 +113,7 @@ def write_report(results: list[Results], folder: Path) -> Path:
         time=time_text,
     )
     page = environment.get_template("report.html").render(
-        questions=QUESTIONS, cases=_cases(results), sections=sections, machines=machines
+        questions=QUESTIONS, cases=_cases(results), sections=sections, machines=machines, lost=lost
     )
     folder.mkdir(parents=True, exist_ok=True)
     for section in sections:

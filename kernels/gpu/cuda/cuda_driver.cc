@@ -65,6 +65,7 @@ class CudaDriver final : public Driver {
       check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
       stream.reset(made);
     }
+    open_blas();
   }
 
   // cublasDestroy needs the handle's own card to be current.
@@ -178,7 +179,7 @@ class CudaDriver final : public Driver {
     const auto scalar = [&](int i) {
       return wide ? static_cast<const void*>(&kDoubles[i]) : &kFloats[i];
     };
-    check(cublasGemmEx(blas(), g.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N,
+    check(cublasGemmEx(blas_.get(), g.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N,
                        g.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N, g.m, g.n, g.k, scalar(1),
                        g.a.data, type, g.lda, g.b.data, type, g.ldb, scalar(0), g.c.data, type,
                        g.ldc, compute, CUBLAS_GEMM_DEFAULT),
@@ -205,18 +206,15 @@ class CudaDriver final : public Driver {
     check(status, "cudaDeviceEnablePeerAccess");
   }
 
-  // Made on first use, since it takes time and memory.
-  cublasHandle_t blas() {
-    if (blas_) return blas_.get();
+  // At the start, since later the cache of buffers may have left it no memory.
+  void open_blas() {
     cublasHandle_t made = nullptr;
     check(cublasCreate(&made), "cublasCreate");
-    Owned<cublasHandle_t, cublasDestroy> handle(made);
+    blas_.reset(made);
     check(cublasSetStream(made, use(Stream::compute)), "cublasSetStream");
     // Otherwise a split float16 product may add its parts in float16.
     check(cublasSetMathMode(made, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
           "cublasSetMathMode");
-    blas_ = std::move(handle);
-    return made;
   }
 
   int ordinal_;

@@ -5,10 +5,16 @@ namespace placelab {
 namespace {
 
 // __grid_constant__ lets a body index its parameters without a copy in each thread's local memory.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#define PLACELAB_IN_PLACE
+#else
+#define PLACELAB_IN_PLACE __grid_constant__
+#endif
+
 template <class Body>
 __global__ void __launch_bounds__(Launch::kThreadsPerBlock)
-    run_body(const __grid_constant__ Buffers buffers,
-             const __grid_constant__ typename Body::Params params) {
+    run_body(const PLACELAB_IN_PLACE Buffers buffers,
+             const PLACELAB_IN_PLACE typename Body::Params params) {
   Body::run(buffers, params, std::int64_t{blockIdx.x} * Launch::kThreadsPerBlock + threadIdx.x);
 }
 

@@ -3,6 +3,7 @@
 
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
+#include <cuda/std/functional>
 
 #include "kernels/gpu/cuda/device_code.h"
 
@@ -18,12 +19,16 @@ template <class T>
 cudaError_t sum_as(const RowSum& sum, void* scratch, size_t& bytes, cudaStream_t stream) {
   const T* in = sum.in.as<const T>();
   T* out = sum.out.as<T>();
+  // Each thread adds its share in sequence, which in float32 would lose digits on a long row.
+  using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
+  const cuda::std::plus<Total> plus;
   // A segmented sum gives each row one block, which would leave a single row most of the card idle.
-  if (sum.rows == 1) return cub::DeviceReduce::Sum(scratch, bytes, in, out, sum.length, stream);
+  if (sum.rows == 1)
+    return cub::DeviceReduce::Reduce(scratch, bytes, in, out, sum.length, plus, Total{0}, stream);
   const auto starts = thrust::make_transform_iterator(thrust::counting_iterator<std::int64_t>(0),
                                                       RowStart{sum.length});
-  return cub::DeviceSegmentedReduce::Sum(scratch, bytes, in, out, sum.rows, starts, starts + 1,
-                                         stream);
+  return cub::DeviceSegmentedReduce::Reduce(scratch, bytes, in, out, sum.rows, starts, starts + 1,
+                                            plus, Total{0}, stream);
 }
 
 }  // namespace
