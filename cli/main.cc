@@ -21,6 +21,12 @@ int run(int argc, char** argv) {
   command("devices", "List the devices, and say why a GPU is missing",
           [&] { placelab::cli::devices(json); });
 
+  std::string output;
+  command("calibrate", "Measure this machine's CPU and any GPU into a profile",
+          [&] { placelab::cli::calibrate(output, json); })
+      ->add_option("-o,--output", output, "The profile to write")
+      ->required();
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

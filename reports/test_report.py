@@ -157,6 +157,19 @@ def test_bad_results_are_named_and_spare_the_old_report(tmp_path, text, cause):
     assert (tmp_path / "index.html").read_text() == "old"
 
 
+def test_predictions_are_scored_where_there_are_measurements(tmp_path):
+    timed = sweep([10, 100, 1000], [3, 3, 3])
+    for point, predicted in zip(timed["points"], [11, 70, 2000], strict=False):
+        point["predicted_us"] = predicted
+    text = " ".join(Page(tmp_path, load(tmp_path, sweeps=[timed])).text.split())
+    assert "The median error is 30%" in text
+
+
+def test_a_lost_stage_raises_the_alarm(tmp_path):
+    path = page.write_report([load(tmp_path)], tmp_path, lost=["Sweeps"])
+    assert "Sweeps: this stage failed" in path.read_text()
+
+
 def test_units():
     assert [time_text(t) for t in (0.25, 999.7, 2.5e6)] == ["250 ns", "1 ms", "2.5 s"]
     assert [bytes_text(n) for n in (12, 4096, 4e6)] == ["12 B", "4 KiB", "3.81 MiB"]

@@ -13,10 +13,18 @@ SCENARIO(implicit_placement, why_not_on_gpu, "sqrt([1,4,9]), with no device.") {
   s.expect_copies(ran, {"y:0 GPU:0>CPU:0 12"});
   s.check(y.requested_device().empty(), "the request stays empty");
 
-  s.judge({"An op with no device defaults to the CPU.", Verdict::is_false,
-           verdict(ran.op("y").is_on("CPU")),
-           fmt::format("It went to {}, and its requested device stayed empty.",
-                       brief(ran.op("y").device))});
+  Session improved(g, s.devices(1), {.policy = Policy::cost});
+  const Ran cheap = s.run("Under the cost policy", improved, {y});
+  s.expect_values(cheap.value(), {1, 2, 3});
+  s.expect_placed(cheap.op("y"), "CPU:0", "cost");
+  s.expect_copies(cheap, {});
+
+  s.judge({"An op with no device defaults to the CPU.", Verdict::holds_under_cost_policy,
+           verdict(ran.op("y").is_on("CPU"), cheap.op("y").is_on("CPU")),
+           fmt::format("In TensorFlow it is false: it went to {}, and its requested device stayed "
+                       "empty. The cost "
+                       "policy keeps three elements off the GPU. {}",
+                       brief(ran.op("y").device), improved.estimate({y}).summary)});
 }
 
 }  // namespace placelab::scenarios

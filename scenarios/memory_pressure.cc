@@ -1,3 +1,6 @@
+#include <cmath>
+
+#include "core/graph/memory.h"
 #include "scenarios/harness/scenario.h"
 
 namespace placelab::scenarios {
@@ -16,8 +19,18 @@ SCENARIO(memory_pressure, why_elsewhere,
       ErrorCode::resource_exhausted, {"'big'", "GPU:0", "64.0 MiB"}, [&] { session.run({total}); });
   s.expect_values(s.run("The session survives", session, {small}).value(), {1, 2, 3});
 
-  s.judge({"Lack of memory moves ops elsewhere.", Verdict::is_false, verdict(message.empty()),
-           "They were placed on the GPU regardless, and the step raised ResourceExhausted."});
+  Session improved(g, devices, {.policy = Policy::cost});
+  const Ran ran = s.run("Under the cost policy", improved, {total});
+  s.expect_values(ran.value(), {4096. * 4096 * std::exp(0.5)}, 20);
+  s.expect_placed(ran.op("big"), "CPU:0", "memory");
+  s.check(devices.memory(1).usage().peak_bytes <= 32 << 20, "the GPU stays within its capacity");
+
+  s.judge({"Lack of memory moves ops elsewhere.", Verdict::holds_under_cost_policy,
+           verdict(message.empty(), ran.op("big").is_on("CPU")),
+           "TensorFlow placed them on the GPU regardless, and the step raised ResourceExhausted. "
+           "Under the cost "
+           "policy it ran. " +
+               improved.estimate({total}).summary});
 }
 
 }  // namespace placelab::scenarios

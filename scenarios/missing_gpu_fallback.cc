@@ -37,11 +37,12 @@ SCENARIO(missing_gpu_fallback, why_not_on_gpu,
                "The error is {}, which in TensorFlow is no RuntimeError. Catch that and rebuild, "
                "or turn on soft placement.",
                code)});
-  s.answer(fmt::format(
-      "A request, a variable, a missing kernel or a missing GPU keeps it off, never its "
-      "size: with no GPU, a pinned op raised {}, and soft placement moved it to {} "
-      "with no error.",
-      code, brief(ran.op("y").device)));
+  s.answer(
+      fmt::format("In TensorFlow a request, a variable, a missing kernel or a missing GPU keeps it "
+                  "off, never its "
+                  "size: with no GPU, a pinned op raised {}, and soft placement moved it to {} "
+                  "with no error.",
+                  code, brief(ran.op("y").device)));
 }
 
 }  // namespace placelab::scenarios

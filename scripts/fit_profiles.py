@@ -10,6 +10,7 @@ profiles on those, with the C++ model itself. Needs NumPy and SciPy.
 
 import argparse
 import csv
+import itertools
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,8 +32,10 @@ STREAMS = {"add": 3, "mul": 3, "relu": 2, "tanh": 2}  # Tensors read and written
 HOST = {
     "capacity_gb": 64,
     "threads": 8,
+    "thread_efficiency": 0.9,
     "step_us": 0.3,
     "op_us": 0.05,
+    "index_op_us": 0.2,
     "fork_us": 2,
     "divide32_ns": 0.2,
     "divide64_ns": 0.7,
@@ -90,8 +93,6 @@ CARDS = {
 }
 
 FITTED = {  # Each with its start, and its bounds.
-    "half_tile_efficiency": (0.9, 0.2, 1),
-    "quarter_tile_efficiency": (0.7, 0.2, 1),
     "tile_setup_k": (20, 0, 500),
     "unhidden_share": (0.3, 0, 1),
     "throttle": (0.1, 0, 3),
@@ -136,8 +137,9 @@ def product_us(gpu: dict[str, float], shapes: Floats) -> Floats:
     half, quarter = gpu["half_tile_efficiency"], gpu["quarter_tile_efficiency"]
     tiles = [(128, 128, 1.0), (128, 64, half), (64, 128, half), (64, 64, quarter)]
     compute = np.min([with_tile(*tile) for tile in tiles], axis=0)
-    memory = 4 * b * (m * k + k * n + m * n) / (1e3 * gpu["gb_per_s"])
-    cool = np.maximum(compute, memory) + gpu["unhidden_share"] * np.minimum(compute, memory)
+    reads = 4 * b * (m * k + k * n) / (1e3 * gpu["gb_per_s"])
+    writes = 4 * b * m * n / (1e3 * gpu["gb_per_s"])
+    cool = np.maximum(compute + gpu["unhidden_share"] * reads, reads + writes)
     return np.asarray(KERNEL_US + cool + gpu["throttle"] * np.maximum(0, cool - gpu["burst_us"]))
 
 
@@ -149,22 +151,24 @@ def fit_products(
     measured_us = np.array([1e3 * float(row["ms"]) for row in products])
     fits = []
     # The error has several minima, so start from a few places.
-    for share, burst_us in [(0.4, 500), (0.4, 5000), (0.8, 500), (0.8, 5000)]:
+    for share, burst_us, efficiency in itertools.product((0.4, 0.8), (500, 5000), (0.55, 0.9)):
         free = FITTED | {
             "float32_gflops": (share * card.peak_gflops, 1, card.peak_gflops),
             "burst_us": (burst_us, 0, 1e5),
+            "half_tile_efficiency": (efficiency, 0.2, 1),
+            "quarter_tile_efficiency": (0.9 * efficiency, 0.2, 1),
         }
         start, low, high = zip(*free.values(), strict=True)
 
         def errors(values: Floats, names: tuple[str, ...] = tuple(free)) -> Floats:
             gpu = known | dict(zip(names, values, strict=True))
-            return product_us(gpu, shapes) / measured_us - 1
+            return np.asarray(product_us(gpu, shapes) / measured_us - 1)
 
         # This loss is nearly the absolute error, which is what is scored.
         fit = least_squares(
             errors, start, bounds=(low, high), loss="soft_l1", f_scale=0.01, x_scale="jac"
         )
-        fits.append((fit.cost, dict(zip(free, fit.x, strict=True))))
+        fits.append((fit.cost, dict(zip(free, map(float, fit.x), strict=True))))
     return min(fits, key=lambda fit: fit[0])[1]
 
 

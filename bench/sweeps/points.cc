@@ -1,6 +1,6 @@
 #include "bench/sweeps/points.h"
 
-#include "core/cost/simulator.h"
+#include "core/cost/improve.h"
 #include "kernels/registry.h"
 
 namespace placelab::bench {
@@ -24,10 +24,11 @@ double device_us(Session& session, const Workload& workload, const Feeds& feeds,
 }  // namespace
 
 Json measured(const GraphBuilder& graph, const Workload& workload, const Devices& devices,
-              const Mode& mode, Effort effort) try {
+              const Mode& mode, SessionOptions placing, Effort effort) try {
   const bool gpu = devices.size() > kGpu;
-  // Soft, so that the same graph runs with no GPU.
-  Session session(graph, devices, {.soft_placement = true});
+  placing.soft_placement = true;  // So that the same graph runs with no GPU.
+  placing.loop_trips = workload.assumptions.loop_trips;
+  Session session(graph, devices, placing);
   Feeds feeds = workload.host_feeds;
   for (const auto& [tensor, value] : workload.feeds) {
     feeds.push_back({tensor, gpu && mode.feeds_on_gpu ? value.to(devices.memory(kGpu)) : value});
@@ -45,7 +46,7 @@ Json measured(const GraphBuilder& graph, const Workload& workload, const Devices
 }
 
 double modelled_us(const GraphBuilder& graph, const Workload& workload, const Profile& profile,
-                   int gpus, const Mode& mode) {
+                   int gpus, const Mode& mode, Policy policy) {
   PlanRequest request{.fetches = {workload.fetch.endpoint()}, .fetch_to_host = mode.fetch_to_host};
   for (const Feed& feed : workload.host_feeds) request.feeds.push_back({feed.tensor.endpoint()});
   for (const Feed& feed : workload.feeds) {
@@ -56,9 +57,10 @@ double modelled_us(const GraphBuilder& graph, const Workload& workload, const Pr
   const Placement placement =
       place(nodes, Target::local(1, gpus, runtime_kernels().catalog()), {.soft = true});
   placement.require_placed();
-  const StepTasks step =
-      step_tasks(placement, make_plan(nodes, placement, request), profile, workload.assumptions);
-  return Simulator(step.graph).time_us(step.placed);
+  const Plan plan = make_plan(nodes, placement, request);
+  const CostOptions options{workload.assumptions};
+  return policy == Policy::cost ? improve(placement, plan, profile, options).estimate.time_us
+                                : estimate(placement, plan, profile, options).time_us;
 }
 
 }  // namespace placelab::bench

@@ -63,6 +63,33 @@ Workload copying(GraphBuilder& g, const std::string& /*variant*/, int64_t bytes)
   return {g.identity(x.tensor), {x}, {}, same};
 }
 
+// The mean of a product, negated a hundred times: work for a GPU, and then work for a CPU.
+Workload mixed(GraphBuilder& g, int64_t size) {
+  Workload workload = product(g, "float32", size);
+  workload.fetch = g.mean(workload.fetch);
+  for (int i = 0; i < 100; ++i) workload.fetch = g.neg(workload.fetch);
+  workload.expected = [size](int64_t) {
+    double sum = 0;
+    for (int64_t k = 0; k < size; ++k) {
+      double column = 0;
+      double row = 0;
+      for (int64_t i = 0; i < size; ++i) {
+        column += sample_at(i * size + k, 1);
+        row += sample_at(k * size + i, 2);
+      }
+      sum += column * row;
+    }
+    return sum / static_cast<double>(size * size);
+  };
+  return workload;
+}
+
+Workload for_policies(GraphBuilder& g, const std::string& variant, int64_t size) {
+  if (variant == "square root") return square_root(g, "float32", size * size);
+  if (variant == "product") return product(g, "float32", size);
+  return variant == "scatter loop" ? scatter(g, "loop", size) : mixed(g, size);
+}
+
 std::vector<int64_t> powers(int64_t first, int64_t last, int64_t factor) {
   std::vector<int64_t> sizes;
   for (int64_t size = first; size <= last; size *= factor) sizes.push_back(size);
@@ -121,7 +148,19 @@ std::vector<Sweep> sweeps(bool full) {
        {{"to the GPU", false, false}, {"from the GPU", true, true}},
        powers(4, 1 << 28, step),
        copying,
-       false},
+       Compares::gpus},
+      {"policies",
+       "The policies, side by side",
+       "Each step takes n×n float32 matrices from the host and returns its result there. The "
+       "tensorflow policy "
+       "puts everything on the GPU. The cost policy takes the better device, or splits the work "
+       "between the two.",
+       "n",
+       {"square root", "product", "product, then tiny ops", "scatter loop"},
+       {{"", false, true}},
+       powers(8, full ? 2048 : 1024, 2),
+       for_policies,
+       Compares::policies},
   };
 }
 

@@ -27,6 +27,8 @@ struct Mode {
   bool fetch_to_host;
 };
 
+enum class Compares : std::uint8_t { devices, gpus, policies };
+
 struct Sweep {
   std::string name;
   std::string title;
@@ -36,7 +38,7 @@ struct Sweep {
   std::vector<Mode> modes;
   std::vector<std::int64_t> sizes;
   std::function<Workload(GraphBuilder&, const std::string& variant, std::int64_t size)> build;
-  bool on_cpu_too = true;
+  Compares compares = Compares::devices;
 };
 
 std::vector<Sweep> sweeps(bool full);

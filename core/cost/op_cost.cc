@@ -6,9 +6,12 @@
 namespace placelab {
 namespace {
 
+constexpr double kSumScratchBytes = 64 << 10;
+
 struct Row {
   Family family;
   bool in_place = false;
+  bool reads_indices = false;
 };
 
 Row row_of(std::string_view op) {
@@ -19,9 +22,12 @@ Row row_of(std::string_view op) {
     };
     add({Family::free},
         {"Const", "NoOp", "Shape", "Assert", "VarHandleOp", "ReadVariableOp", "AssignVariableOp"});
-    add({Family::view}, {"Identity", "Reshape"});
-    add({Family::streaming, true},
-        {"Square", "Neg", "Relu", "AddV2", "Sub", "Mul", "Maximum", "TensorScatterUpdate"});
+    add({Family::view}, {"Identity"});
+    add({.family = Family::view, .reads_indices = true}, {"Reshape"});
+    add({.family = Family::streaming, .reads_indices = true},
+        {"StridedSlice", "Transpose", "Sum", "Mean", "Fill"});
+    add({Family::streaming, true, true}, {"TensorScatterUpdate"});
+    add({Family::streaming, true}, {"Square", "Neg", "Relu", "AddV2", "Sub", "Mul", "Maximum"});
     add({Family::divide, true}, {"Sqrt", "RealDiv"});
     add({Family::transcendental, true}, {"Exp", "Log", "Tanh"});
     add({Family::transcendental}, {"RandomStandardNormal"});
@@ -70,13 +76,13 @@ OpCost op_cost(const Node& node, std::span<const TensorType> inputs,
                std::span<const TensorType> outputs) {
   const Row row = row_of(node.op.view());
   if (row.family == Family::free || row.family == Family::view)
-    return {.family = row.family, .launches = 0};
+    return {.family = row.family, .launches = 0, .reads_indices = row.reads_indices};
   if (row.family == Family::matmul) {
     const double k = dim(inputs[0].shape, node.attrs.get_or("transpose_a", false) ? 0 : 1);
     return product_cost({1, dim(outputs[0].shape, 0), k, dim(outputs[0].shape, 1)},
                         inputs[0].dtype);
   }
-  OpCost cost{.family = row.family, .in_place = row.in_place};
+  OpCost cost{.family = row.family, .in_place = row.in_place, .reads_indices = row.reads_indices};
   const auto touch = [&](const TensorType& type) {
     cost.bytes += assumed_bytes(type);
     if (assumed_elements(type.shape) < cost.elements) return;
@@ -94,13 +100,26 @@ OpCost op_cost(const Node& node, std::span<const TensorType> inputs,
     for (const TensorType& type : outputs) touch(type);
   }
   if (node.op == "Mean") cost.launches = 3;
+  if (node.op == "Sum" || node.op == "Mean") {
+    // float16 is widened first, and a partial sum may have to bring its axes together.
+    const bool half = cost.dtype == DType::float16;
+    const int copies = (half ? 1 : 0) + (assumed_elements(outputs[0].shape) > 1 ? 1 : 0);
+    cost.temporary_bytes = (half ? 2 : 1) * (copies * assumed_bytes(inputs[0]) +
+                                             (half ? assumed_bytes(outputs[0]) : 0)) +
+                           kSumScratchBytes;
+  }
   // The CPU draws each value with a scalar generator, a logarithm and a sine.
   if (node.op == "RandomStandardNormal") cost.elements *= 25;
   return cost;
 }
 
+double host_overhead_us(const OpCost& cost, const CpuProfile& cpu) {
+  return cost.reads_indices ? cpu.index_op_us : cpu.op_us;
+}
+
 double cpu_time_us(const OpCost& cost, const CpuProfile& cpu) {
-  if (cost.family == Family::free || cost.family == Family::view) return cpu.op_us;
+  const double overhead_us = host_overhead_us(cost, cpu);
+  if (cost.family == Family::free || cost.family == Family::view) return overhead_us;
   const bool wide = cost.dtype == DType::float64;
   double element_ns = cost.dtype == DType::float16 ? cpu.half_ns : 0;
   if (cost.family == Family::divide) element_ns += wide ? cpu.divide64_ns : cpu.divide32_ns;
@@ -113,12 +132,13 @@ double cpu_time_us(const OpCost& cost, const CpuProfile& cpu) {
                               ? cpu.integer_gflops
                               : cpu.float32_gflops.at(flops);
     // float16 is converted on one thread: each element once, where an op does it twice.
-    return cpu.op_us + flops / (1e3 * gflops) + serial_us / 2;
+    return overhead_us + flops / (1e3 * gflops) + serial_us / 2;
   }
   // As parallel_for does, each thread gets at least 2^15 elements.
   const double threads = std::max(1.0, std::min(cpu.threads, std::floor(cost.elements / 0x1p15)));
-  const double compute_us = serial_us / threads + (threads > 1 ? cpu.fork_us : 0);
-  return cpu.op_us + std::max(compute_us, cost.bytes / (1e3 * cpu.gb_per_s.at(cost.bytes)));
+  const double compute_us =
+      serial_us / (1 + (threads - 1) * cpu.thread_efficiency) + (threads > 1 ? cpu.fork_us : 0);
+  return overhead_us + std::max(compute_us, cost.bytes / (1e3 * cpu.gb_per_s.at(cost.bytes)));
 }
 
 double gpu_time_us(const OpCost& cost, const GpuProfile& gpu) {
@@ -134,8 +154,10 @@ double gpu_time_us(const OpCost& cost, const GpuProfile& gpu) {
                         : cost.dtype == DType::float64 ? gpu.float64_gflops
                                                        : gpu.float32_gflops;
   const double compute_us = tiled_us(cost.product, gflops, gpu);
-  const double cool_us =
-      std::max(compute_us, memory_us) + gpu.unhidden_share * std::min(compute_us, memory_us);
+  // A multiprocessor waits for some of its reads, and for none of its writes.
+  const Product& p = cost.product;
+  const double reads_us = p.batch * p.k * (p.m + p.n) * size_of(cost.dtype) / (1e3 * gpu.gb_per_s);
+  const double cool_us = std::max(compute_us + gpu.unhidden_share * reads_us, memory_us);
   // A long product meets the card's power limit, and its clock drops.
   return floor_us + cool_us + gpu.throttle * std::max(0.0, cool_us - gpu.burst_us);
 }

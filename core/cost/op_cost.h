@@ -35,7 +35,9 @@ struct OpCost {
   double elements = 0;  ///< Of the largest operand.
   Product product;
   int launches = 1;
-  bool in_place = false;  ///< It writes over an input of the output's size, if that is free.
+  double temporary_bytes = 0;
+  bool in_place = false;       ///< It writes over an input of the output's size, if that is free.
+  bool reads_indices = false;  ///< The host must first work out a shape from its inputs' values.
 };
 
 /// An unknown dimension counts as 1.
@@ -46,7 +48,9 @@ OpCost op_cost(const Node& node, std::span<const TensorType> inputs,
                std::span<const TensorType> outputs);
 OpCost product_cost(const Product& product, DType dtype);
 
-/// The executor's own overhead included.
+/// What the executor itself spends on an op, on any device.
+double host_overhead_us(const OpCost& cost, const CpuProfile& cpu);
+/// That overhead included.
 double cpu_time_us(const OpCost& cost, const CpuProfile& cpu);
 /// On the GPU's own clock, without the host's cost of the launch.
 double gpu_time_us(const OpCost& cost, const GpuProfile& gpu);

@@ -20,8 +20,10 @@ constexpr bool kMayBeZero = true;
 void fields(CpuProfile& cpu, auto& field) {
   field("capacity_gb", cpu.capacity_gb);
   field("threads", cpu.threads);
+  field("thread_efficiency", cpu.thread_efficiency, kMayBeZero);
   field("step_us", cpu.step_us, kMayBeZero);
   field("op_us", cpu.op_us, kMayBeZero);
+  field("index_op_us", cpu.index_op_us, kMayBeZero);
   field("fork_us", cpu.fork_us, kMayBeZero);
   field("divide32_ns", cpu.divide32_ns, kMayBeZero);
   field("divide64_ns", cpu.divide64_ns, kMayBeZero);
@@ -194,6 +196,15 @@ Profile load_profile(const std::string& name_or_path) {
                 error.what(),
                 missing ? fmt::format(" The built-in ones are {}.", join(builtin_profiles())) : "");
   }
+}
+
+Profile load_profile(const std::string& machine, const std::string& host) {
+  Profile profile = load_profile(machine);
+  if (host.empty() || host == machine) return profile;
+  Profile other = load_profile(host);
+  profile.name = fmt::format("{} on {}", profile.name, other.name);
+  profile.cpu = std::move(other.cpu);
+  return profile;
 }
 
 Profile parse_profile(std::string_view json) {

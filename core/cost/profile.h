@@ -26,8 +26,10 @@ struct Provenance {
 struct CpuProfile : Provenance {
   double capacity_gb = 0;
   double threads = 0;
+  double thread_efficiency = 0;
   double step_us = 0;
   double op_us = 0;
+  double index_op_us = 0;
   double fork_us = 0;
   double divide32_ns = 0;
   double divide64_ns = 0;
@@ -74,6 +76,8 @@ struct Profile {
 std::vector<std::string> builtin_profiles();
 /// A built-in profile, or else a file. Throws NotFound, or InvalidArgument naming the field.
 Profile load_profile(const std::string& name_or_path);
+/// `machine`, with the CPU of `host` unless that is empty.
+Profile load_profile(const std::string& machine, const std::string& host);
 Profile parse_profile(std::string_view json);
 std::string to_json(const Profile& profile);
 

@@ -23,6 +23,9 @@ class Ledger {
     buffers_.push_back({memory, bytes, 1});
     peaks_[memory] = std::max(peaks_[memory], in_use_[memory] += bytes);
   }
+  void borrow(int memory, double bytes) {
+    peaks_[memory] = std::max(peaks_[memory], in_use_[memory] + bytes);
+  }
   void share(int tensor, int with) { ++buffers_[held_[tensor] = held_[with]].holders; }
   void release(int tensor) {
     if (!has(tensor)) return;
@@ -56,7 +59,8 @@ Simulator::Simulator(const TaskGraph& graph)
     everything += graph.values[i].footprint;
   }
   has_lifetimes_ = everything > 0;
-  for (const TaskGraph::Task& task : graph.tasks) everything += task.resident_bytes;
+  for (const TaskGraph::Task& task : graph.tasks)
+    everything += task.resident_bytes + task.temporary_bytes;
   always_fits_ =
       std::all_of(graph.machine.processors.begin(), graph.machine.processors.end(),
                   [&](const auto& processor) { return everything <= processor.capacity_bytes; });
@@ -147,7 +151,11 @@ void Simulator::find_last_uses(const Schedule& schedule) {
 const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
   peaks_.assign(width_, 0);
   for (const TaskGraph::Task& task : graph_.tasks) {
-    peaks_[memory_of(0, schedule.processors[task.group])] += task.resident_bytes;
+    // A constant lies where its output does. A variable's handle says nothing of where it is.
+    const TaskGraph::Value* output =
+        task.outputs.empty() ? nullptr : &graph_.values[task.outputs[0]];
+    const ProcessorSet on_host = output != nullptr && output->resident ? output->on_host : 0;
+    peaks_[memory_of(on_host, schedule.processors[task.group])] += task.resident_bytes;
   }
   if (!has_lifetimes_) return peaks_;
 
@@ -188,6 +196,7 @@ const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
         ledger.allocate(made(output), made_in_[output], value.resident ? 0 : value.footprint);
       }
     }
+    if (!task.outputs.empty()) ledger.borrow(made_in_[task.outputs[0]], task.temporary_bytes);
     for (const TaskGraph::Input& input : task.inputs) release_by(wanted(input), moment);
     for (const int output : task.outputs) release_by(made(output), moment);
     moment += 2;

@@ -10,7 +10,7 @@ namespace {
 // Round figures: everything moves 1,000 bytes a microsecond, but for the GPU's memory.
 Profile round_profile() {
   Profile profile = load_profile("t4");
-  profile.cpu.step_us = profile.cpu.op_us = profile.cpu.fork_us = 0;
+  profile.cpu.step_us = profile.cpu.op_us = profile.cpu.index_op_us = profile.cpu.fork_us = 0;
   profile.cpu.gb_per_s = {{{1, 1}}};
   GpuProfile& gpu = profile.gpu.emplace(profile.gpu.value_or(GpuProfile()));
   gpu.gb_per_s = 2;

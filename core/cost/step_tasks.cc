@@ -136,14 +136,14 @@ class TaskBuilder {
   }
 
   void add_task(Task task, NodeId node) {
-    task.times.resize(placement_.target.size());
+    task.times.resize(placement_.target.size(), {0, node == kNoNode ? 0 : profile_.cpu.op_us});
     result_.graph.tasks.push_back(std::move(task));
     result_.task_nodes.push_back(node);
   }
 
-  // A task of no length, which only needs its input in some memory.
-  void require_in(const Known& input, ProcessorSet on_host) {
-    add_task({.inputs = {{input.value, on_host}}}, kNoNode);
+  // The host reads a predicate or an index.
+  void decide_on(const Known& input) {
+    add_task({.inputs = {{input.value}}, .times = {{0, profile_.cpu.op_us}}}, kNoNode);
   }
 
   // Passes values across the edge of a body, into the memory that the plan has for `target`.
@@ -195,16 +195,17 @@ class TaskBuilder {
     counted_[step.node] = true;
 
     const OpCost cost = op_cost(node, operands.types, types);
+    task.temporary_bytes = footprint(cost.temporary_bytes);
     task.reuse = cost.family == Family::view ? TaskGraph::Reuse::first_input
                  : cost.in_place             ? TaskGraph::Reuse::dead_input
                                              : TaskGraph::Reuse::none;
     for (DeviceId device = 0; device < placement_.target.size(); ++device) {
       const bool queued = profile_.gpu && !placement_.target.is_cpu(device) && cost.launches > 0 &&
                           !placement_.works_on_host(step.node, device);
-      task.times.push_back(
-          queued ? TaskGraph::Time{gpu_time_us(cost, *profile_.gpu),
-                                   profile_.cpu.op_us + cost.launches * profile_.gpu->launch_us}
-                 : TaskGraph::Time{0, cpu_time_us(cost, profile_.cpu)});
+      task.times.push_back(queued ? TaskGraph::Time{gpu_time_us(cost, *profile_.gpu),
+                                                    host_overhead_us(cost, profile_.cpu) +
+                                                        cost.launches * profile_.gpu->launch_us}
+                                  : TaskGraph::Time{0, cpu_time_us(cost, profile_.cpu)});
     }
     add_task(std::move(task), step.node);
   }
@@ -233,7 +234,7 @@ class TaskBuilder {
   }
 
   std::vector<Known> add_branches(const Step& step) {
-    require_in(slots_[step.inputs[0]], ~ProcessorSet{0});
+    decide_on(slots_[step.inputs[0]]);
     std::vector<std::vector<Known>> choices(step.outputs.size());
     for (size_t branch = 0; branch < step.blocks.size(); ++branch) {
       if (assumptions_.branch && branch != std::min(*assumptions_.branch, step.blocks.size() - 1))
@@ -253,7 +254,7 @@ class TaskBuilder {
     std::vector<Known> state = known(step.inputs);
     for (int trip = 0;; ++trip) {
       state = carry_all(std::move(state), step.outputs);
-      require_in(add_body(step.blocks[0], state)[0], ~ProcessorSet{0});
+      decide_on(add_body(step.blocks[0], state)[0]);
       if (trip >= assumptions_.loop_trips || (trip > 0 && result_.graph.size() > kUnrollLimit))
         return state;
       state = add_body(step.blocks[1], state);

@@ -78,6 +78,7 @@ struct TaskGraph {
     std::vector<int> outputs;
     std::vector<Time> times;  ///< By processor.
     double resident_bytes = 0;
+    double temporary_bytes = 0;  ///< Needed only while it runs.
     Reuse reuse = Reuse::none;
   };
 

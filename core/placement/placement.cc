@@ -48,7 +48,8 @@ NodePlacement Placement::describe(NodeId node) const {
           .requested = flat.device.str(),
           .device = device == kNoDevice ? "" : target.full_name(device).str(),
           .reason_code = std::string(to_string(reason.code)),
-          .reason = reason_text(reason.code, flat, cause, target, device),
+          .reason = notes.contains(node) ? notes.at(node)
+                                         : reason_text(reason.code, flat, cause, target, device),
           .host_memory = device != kNoDevice && works_on_host(node, device),
           .generated = flat.generated};
 }

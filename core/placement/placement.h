@@ -35,6 +35,8 @@ struct Placement {
   std::vector<Assignment> nodes;
   std::vector<NodeId> order;  ///< As assigned, which is the order of TensorFlow's log.
   std::vector<Problem> problems;
+  std::map<NodeId, std::string>
+      notes;  ///< Reasons with figures in them, in place of the plain ones.
 
   /// The memory that a port would use with the node on `device`.
   DeviceId input_memory(NodeId node, int port, DeviceId device) const;

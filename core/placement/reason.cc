@@ -34,8 +34,12 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"result", "It returns a value from {device}."},
     {"kept", "It has state on {device} from before the graph grew."},
     {"small_op", "Its inputs are small integers on the CPU, and small-op pinning is on."},
+    {"cost", "The step is faster with it on {device}."},
+    {"memory", "The step fits in memory with it on {device}."},
+    {"stayed",
+     "TensorFlow put it with '{cause}', which has moved, and following would gain nothing."},
 });
-static_assert(kWordings.size() == static_cast<size_t>(ReasonCode::small_op) + 1);
+static_assert(kWordings.size() == static_cast<size_t>(ReasonCode::stayed) + 1);
 
 }  // namespace
 

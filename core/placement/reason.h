@@ -27,6 +27,9 @@ enum class ReasonCode : std::uint8_t {
   result,
   kept,
   small_op,
+  cost,
+  memory,
+  stayed,
 };
 
 std::string_view to_string(ReasonCode code);

@@ -20,6 +20,7 @@ class Executor {
            Resources& resources);
 
   const Placement& placement() const { return *placement_; }
+  const std::shared_ptr<const Placement>& shared_placement() const { return placement_; }
   const Plan& plan() const { return plan_; }
 
   /// Takes the feeds, each in its planned memory, and gives the fetches. The devices are idle when

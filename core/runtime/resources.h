@@ -35,6 +35,16 @@ class Resources {
     return std::static_pointer_cast<T>(entry);
   }
 
+  /// Frees the constants' copies on GPUs. Each is made again when it is next needed.
+  void evict_constants() {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [key, entry] : entries_[typeid(ResidentConstant)]) {
+      auto& constant = *static_cast<ResidentConstant*>(entry.get());
+      const std::scoped_lock in_use(constant.mutex);
+      constant.copies.clear();
+    }
+  }
+
  private:
   std::mutex mutex_;
   std::map<std::type_index, std::map<std::string, std::shared_ptr<void>>> entries_;

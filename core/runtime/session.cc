@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/placement/folding.h"
+#include "core/runtime/cost_planner.h"
 #include "core/runtime/executor.h"
 
 namespace placelab {
@@ -11,25 +12,29 @@ namespace placelab {
 class Session::State {
  public:
   State(std::shared_ptr<SharedGraph> shared, Devices devices, const SessionOptions& options)
-      : shared_(std::move(shared)), devices_(std::move(devices)), options_(options) {}
+      : shared_(std::move(shared)), devices_(std::move(devices)), options_(options) {
+    if (options.policy == Policy::cost) planner();  // A bad profile fails now.
+  }
 
   std::shared_ptr<const Placement> placement() {
     const std::scoped_lock lock(mutex_);
     place_new_nodes();
-    return placement_;
+    return latest_ ? latest_ : placement_;
   }
 
   std::shared_ptr<const Executor> executor(const Outputs& fetches, const Feeds& feeds,
                                            const RunOptions& options) {
-    PlanRequest request = make_request(fetches, feeds, options);
+    Key key = make_key(fetches, feeds, options);
     const std::scoped_lock lock(mutex_);
-    // A new node that cannot be placed does not cut off the old ones, or their variables.
-    if (!is_placed(request)) place_new_nodes();
-    const auto cached = executors_.find(request);
-    if (cached != executors_.end()) return cached->second;
-    auto executor = std::make_shared<const Executor>(
-        placement_, make_plan(shared_->graph, *placement_, request), devices_, resources_);
-    return executors_[std::move(request)] = std::move(executor);
+    return prepare(std::move(key), feeds).executor;
+  }
+
+  StepEstimate estimate(const Outputs& fetches, const Feeds& feeds, const RunOptions& options) {
+    Key key = make_key(fetches, feeds, options);
+    const std::scoped_lock lock(mutex_);
+    const auto& [executor, improved] = prepare(std::move(key), feeds);
+    return improved ? *improved
+                    : planner().estimate(executor->placement(), executor->plan(), shapes_of(feeds));
   }
 
   // A tensor from a GPU that is not ours comes by way of the host.
@@ -45,6 +50,66 @@ class Session::State {
   }
 
  private:
+  // The request, and under the cost policy the feeds' ranks and dimensions.
+  using Key = std::pair<PlanRequest, std::vector<std::int64_t>>;
+
+  struct Prepared {
+    std::shared_ptr<const Executor> executor;
+    std::optional<StepEstimate> improved;
+  };
+
+  // Feeds of ever new shapes must not fill the memory with plans.
+  static constexpr size_t kMaxPlans = 256;
+
+  static std::vector<Shape> shapes_of(const Feeds& feeds) {
+    std::vector<Shape> shapes;
+    for (const Feed& feed : feeds) shapes.push_back(feed.value.shape());
+    return shapes;
+  }
+
+  CostPlanner& planner() {
+    if (planner_) return *planner_;
+    if (options_.loop_trips < 0) reject("loop_trips cannot be negative");
+    return planner_.emplace(load_profile(options_.machine, options_.host),
+                            CostOptions{.assumptions = {.loop_trips = options_.loop_trips},
+                                        .override = options_.override},
+                            devices_, resources_);
+  }
+
+  const Prepared& prepare(Key key, const Feeds& feeds) {
+    // A new node that cannot be placed does not cut off the old ones, or their variables.
+    if (!is_placed(key.first)) place_new_nodes();
+    auto cached = plans_.find(key);
+    if (cached == plans_.end()) {
+      Prepared fresh = make_prepared(key.first, feeds);
+      if (plans_.size() >= kMaxPlans) plans_.clear();
+      cached = plans_.emplace(std::move(key), std::move(fresh)).first;
+    }
+    const auto& [executor, improved] = cached->second;
+    if (improved && latest_ != executor->shared_placement()) {
+      latest_ = executor->shared_placement();
+      planner().make_room(*improved);
+    }
+    return cached->second;
+  }
+
+  Prepared make_prepared(const PlanRequest& request, const Feeds& feeds) {
+    Plan plan = make_plan(shared_->graph, *placement_, request);
+    if (options_.policy == Policy::tensorflow) {
+      return {std::make_shared<const Executor>(placement_, std::move(plan), devices_, resources_)};
+    }
+    Improvement best = planner().improve(*placement_, plan, shapes_of(feeds));
+    if (planner().settle(best.placement, plan)) {
+      plans_.clear();
+
+      planner().move_variables();
+    }
+    plan = make_plan(shared_->graph, best.placement, request);
+    const auto placement = std::make_shared<const Placement>(std::move(best.placement));
+    return {std::make_shared<const Executor>(placement, std::move(plan), devices_, resources_),
+            std::move(best.estimate)};
+  }
+
   bool is_placed(const PlanRequest& request) const {
     const auto placed = [&](Endpoint tensor) {
       return tensor.node < std::ssize(placement_->graph.sites[0].nodes);
@@ -65,7 +130,8 @@ class Session::State {
     auto placement = std::make_shared<const Placement>(place(graph, devices_.target(), options));
     placement->require_placed();
     placement_ = std::move(placement);
-    executors_.clear();
+    latest_.reset();
+    plans_.clear();
     shared_->placed = graph.size();
   }
 
@@ -78,9 +144,9 @@ class Session::State {
     return tensor;
   }
 
-  PlanRequest make_request(const Outputs& fetches, const Feeds& feeds,
-                           const RunOptions& options) const {
+  Key make_key(const Outputs& fetches, const Feeds& feeds, const RunOptions& options) const {
     PlanRequest request{.fetch_to_host = options.fetch_to_host};
+    std::vector<std::int64_t> dims;
     for (const Output& fetch : fetches) request.fetches.push_back(value_endpoint(fetch, "fetch"));
     for (const auto& [output, value] : feeds) {
       const Endpoint tensor = value_endpoint(output, "feed");
@@ -94,8 +160,11 @@ class Session::State {
         if (earlier.tensor == tensor) reject("'{}' is fed more than once", output.name());
       }
       request.feeds.push_back({tensor, devices_.memory_id(value.memory())});
+      if (options_.policy == Policy::tensorflow) continue;
+      dims.push_back(value.shape().rank());
+      dims.insert(dims.end(), value.shape().begin(), value.shape().end());
     }
-    return request;
+    return {std::move(request), std::move(dims)};
   }
 
   std::shared_ptr<SharedGraph> shared_;
@@ -103,8 +172,10 @@ class Session::State {
   SessionOptions options_;
   Resources resources_;
   std::mutex mutex_;
-  std::shared_ptr<const Placement> placement_;
-  std::map<PlanRequest, std::shared_ptr<const Executor>> executors_;
+  std::optional<CostPlanner> planner_;
+  std::shared_ptr<const Placement> placement_;  // TensorFlow's.
+  std::shared_ptr<const Placement> latest_;     // The cost policy's, for the last step.
+  std::map<Key, Prepared> plans_;
 };
 
 Session::Session(const GraphBuilder& graph, Devices devices, const SessionOptions& options)
@@ -160,6 +231,11 @@ std::vector<Copy> Session::copies(const Outputs& fetches, const Feeds& feeds,
                                   const RunOptions& options) {
   const auto executor = state_->executor(fetches, feeds, options);
   return executor->plan().copies(executor->placement());
+}
+
+StepEstimate Session::estimate(const Outputs& fetches, const Feeds& feeds,
+                               const RunOptions& options) {
+  return state_->estimate(fetches, feeds, options);
 }
 
 std::string Session::placement_log() { return state_->placement()->log(); }

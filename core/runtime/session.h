@@ -1,19 +1,39 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/cost/estimate.h"
 #include "core/graph/builder.h"
 #include "core/runtime/devices.h"
 #include "core/runtime/trace.h"
 
 namespace placelab {
 
+enum class Policy : std::uint8_t {
+  /// TensorFlow's rules, which see no sizes, speeds or free memory.
+  tensorflow,
+  /// Starts from those, and moves nodes to make each step as short as it can within memory. It
+  /// decides once for each set of fetches and of feed shapes. See docs/cost-model.md.
+  cost,
+};
+
 struct SessionOptions {
   /// Moves a node whose request cannot be met, instead of failing.
   bool soft_placement = false;
+  Policy policy = Policy::tensorflow;
+  /// Lets the cost policy move a node off the device that it asked for.
+  bool override = false;
+  /// The profile that steps are priced on: t4, l4, v100, a100, h100 or a file. Memory capacities
+  /// are the devices' own.
+  std::string machine = "t4";
+  /// A profile from `placelab calibrate`, to take the CPU from.
+  std::string host;
+  /// How often a loop is taken to run, when a step is priced.
+  int loop_trips = 10;
 };
 
 /// A value for any top-level tensor. It may be on a GPU already, which saves the copy.
@@ -54,7 +74,8 @@ class Session {
     return run({fetch}, feeds, options).front();
   }
 
-  /// Every node, those inside bodies included.
+  /// Every node, those inside bodies included. Under the cost policy, this and the other questions
+  /// about nodes answer for the step that was last run, or asked about.
   std::vector<NodePlacement> placements();
   /// Throws NotFound.
   NodePlacement placement(std::string_view node);
@@ -62,6 +83,9 @@ class Session {
   /// The copies that run() would make, without running.
   std::vector<Copy> copies(const Outputs& fetches, const Feeds& feeds = {},
                            const RunOptions& options = {});
+  /// What run() would take, by the cost model and without running.
+  StepEstimate estimate(const Outputs& fetches, const Feeds& feeds = {},
+                        const RunOptions& options = {});
   /// A line for each node, as TensorFlow's `log_device_placement` prints.
   std::string placement_log();
   /// The nodes that TensorFlow would compute once on the CPU, and then never run. We do run them.

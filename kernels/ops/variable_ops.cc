@@ -20,19 +20,22 @@ Kernel handle(const Node& node, const NodeState& state) {
 VariableState& variable_of(const Call& call) { return **call.input(0).data<VariableState*>(); }
 
 // The caller holds the lock.
-Tensor& value_of(VariableState& variable) {
+Tensor& value_of(VariableState& variable, const Call& call) {
   if (!variable.value.has_value()) {
     throw Error(ErrorCode::failed_precondition,
                 "variable '{}' has no value yet. Run the graph's initializer() first.",
                 variable.name);
   }
+  // Under the cost policy, an initializer may have left it on another device.
+  Memory& here = call.worker().memory();
+  if (&variable.value.memory() != &here) variable.value = variable.value.to(here);
   return variable.value;
 }
 
 void read(const Call& call) {
   VariableState& variable = variable_of(call);
   const std::scoped_lock lock(variable.mutex);
-  call.output() = value_of(variable);
+  call.output() = value_of(variable, call);
 }
 
 void require_shape(const VariableState& variable, const Shape& wanted, const Tensor& value) {
@@ -58,7 +61,7 @@ Kernel update(const Node& node, const NodeState& /*state*/) {
   return [formula](const Call& call) {
     VariableState& variable = variable_of(call);
     const std::scoped_lock lock(variable.mutex);
-    Tensor& value = value_of(variable);
+    Tensor& value = value_of(variable, call);
     require_shape(variable, value.shape(), call.input(1));
     Tensor next =
         value.unique() ? value : Tensor::allocate(value.dtype(), value.shape(), value.memory());

@@ -11,6 +11,7 @@ from pathlib import Path
 import jinja2
 
 from . import graphs, plots
+from .accuracy import Agreement, agreements, overall
 from .panels import Panel, panels
 from .results import Results, Scenario, Sweep
 from .units import bytes_text, time_text
@@ -49,6 +50,24 @@ class Section:
     sweep: Sweep
     machine: int
     charts: list[Chart]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One machine's predictions against its measurements. The last row is of all the others."""
+
+    machine: int
+    rows: list[Agreement]
+    png: bytes
+
+
+def _checks(sections: list[Section]) -> list[Check]:
+    checks = []
+    for machine in sorted({section.machine for section in sections}):
+        parts = agreements([section.sweep for section in sections if section.machine == machine])
+        if parts:
+            checks.append(Check(machine, [*parts, overall(parts)], plots.plot_agreement(parts)))
+    return checks
 
 
 def _cases(results: list[Results]) -> list[Case]:
@@ -98,6 +117,7 @@ def write_report(results: list[Results], folder: Path, lost: Sequence[str] = ())
         if result.machine not in machines:
             machines.append(result.machine)
     sections = _sections(results, machines)
+    checks = _checks(sections)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -113,11 +133,18 @@ def write_report(results: list[Results], folder: Path, lost: Sequence[str] = ())
         time=time_text,
     )
     page = environment.get_template("report.html").render(
-        questions=QUESTIONS, cases=_cases(results), sections=sections, machines=machines, lost=lost
+        questions=QUESTIONS,
+        cases=_cases(results),
+        sections=sections,
+        checks=checks,
+        machines=machines,
+        lost=lost,
     )
     folder.mkdir(parents=True, exist_ok=True)
     for section in sections:
         for chart in section.charts:
             _write(folder / chart.file, chart.png)
+    for check in checks:
+        _write(folder / f"predicted.{check.machine}.png", check.png)
     _write(folder / "index.html", page.encode(errors="replace"))
     return folder / "index.html"

@@ -77,7 +77,7 @@ def panels(sweep: Sweep) -> list[Panel]:
     for variant in dict.fromkeys(point.variant for point in sweep.points):
         points = [point for point in sweep.points if point.variant == variant]
         baseline = next(iter(_lines([point for point in points if point.mode is None])), None)
-        for mode in dict.fromkeys(point.mode for point in points if point.mode) or [""]:
+        for mode in dict.fromkeys(point.mode for point in points if point.mode is not None) or [""]:
             lines = _lines([point for point in points if point.mode == mode])
             if baseline or lines:
                 found.append(Panel(variant, mode, sweep.x_label, baseline, lines))

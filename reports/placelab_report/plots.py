@@ -1,23 +1,32 @@
 """Draws one panel of a sweep."""
 
 import io
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
 
+from .accuracy import Agreement
 from .panels import Line, Panel, crossover
 from .units import time_text
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
-STYLE = {
+SIZE, DPI = (5.2, 4.7), 130
+STYLE: Any = {
     "text.parse_math": False,
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+
+
+def _png(figure: Figure) -> bytes:
+    png = io.BytesIO()
+    figure.savefig(png, format="png")
+    return png.getvalue()
 
 
 def _draw_line(axes: Axes, line: Line, colour: str, verdict: str = "") -> None:
@@ -62,7 +71,7 @@ def _label_axes(axes: Axes, panel: Panel, lines: list[Line]) -> None:
 def plot(title: str, panel: Panel) -> bytes:
     """A PNG with log axes. Measured lines are solid, with their spread; modelled ones dashed."""
     with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(5.2, 4.7), dpi=130)
+        figure = Figure(figsize=SIZE, dpi=DPI)
         axes = figure.add_axes((0.155, 0.34, 0.815, 0.59))
         if panel.baseline:
             _draw_line(axes, panel.baseline, "#222222")
@@ -90,6 +99,28 @@ def plot(title: str, panel: Panel) -> bytes:
             fontsize=9.5,
             labelspacing=0.3,
         )
-        png = io.BytesIO()
-        figure.savefig(png, format="png")
-    return png.getvalue()
+        return _png(figure)
+
+
+def plot_agreement(parts: list[Agreement]) -> bytes:
+    """A PNG of predicted time by measured time."""
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=SIZE, dpi=DPI)
+        axes = figure.add_axes((0.155, 0.12, 0.815, 0.85))
+        times = [time for part in parts for pair in part.times_us for time in pair]
+        ends = [min(times) / 2, 2 * max(times)]
+        axes.fill_between(ends, [0.8 * t for t in ends], [1.2 * t for t in ends], color="#cccccc")
+        for i, part in enumerate(parts):
+            measured, predicted = zip(*part.times_us, strict=True)
+            marker = "o^s"[i // len(COLOURS) % 3]
+            colour = COLOURS[i % len(COLOURS)]
+            axes.plot(
+                measured, predicted, marker, color=colour, markersize=3, label=f" {part.name}"
+            )
+        axes.set(xscale="log", yscale="log", xlabel="measured", ylabel="predicted")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(FuncFormatter(lambda time, _: time_text(time)))
+            axis.set_minor_formatter(NullFormatter())
+        axes.grid(color="#e4e4e4", linewidth=0.6)
+        axes.legend(frameon=False)
+        return _png(figure)

@@ -23,6 +23,7 @@ class Point:
     time_us: float | None = None
     samples_us: list[float] = field(default_factory=list)
     device_us: float | None = None
+    predicted_us: float | None = None
     profile: str | None = None
     error: str | None = None
 
@@ -120,6 +121,7 @@ def _scenario(row: dict[str, Any]) -> Scenario:
 def _point(row: dict[str, Any]) -> Point:
     point = _record(Point, row)
     numbers = [point.x, *point.samples_us, *([] if point.error else [point.time_us])]
+    numbers += [time for time in (point.predicted_us, point.device_us) if time]
     if not all(isinstance(number, int | float) and 0 < number < 1e30 for number in numbers):
         raise ValueError(f"a point of {point.series!r} has a size or time that is not positive")
     if point.source not in ("measured", "modelled"):

@@ -14,6 +14,7 @@ CudaCard probe_card(int ordinal) {
   size_t total = 0;
   cudaError_t status = cudaGetDeviceProperties(&properties, ordinal);
   card.name = properties.name;
+  card.sms = properties.multiProcessorCount;
   card.capability = 10 * properties.major + properties.minor;
   card.total_bytes = static_cast<std::int64_t>(properties.totalGlobalMem);
   if (status == cudaSuccess) status = cudaSetDevice(ordinal);

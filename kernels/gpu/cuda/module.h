@@ -18,6 +18,7 @@ struct CudaCard {
   std::int64_t total_bytes = 0;
   std::int64_t free_bytes = 0;  ///< 0 if there was not even room for a context.
   std::string error;            ///< Why it cannot be opened, unless that is for lack of memory.
+  int sms = 0;
 };
 
 /// What can be seen of CUDA on a machine, with no conclusions drawn.

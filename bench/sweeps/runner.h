@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+
+#include "bench/sweeps/points.h"
+
+namespace placelab::bench {
+
+struct Options {
+  bool full = false;
+  bool on_virtual_gpu = false;
+  std::int64_t max_size = INT64_MAX;
+  std::vector<std::string> machines = {"t4", "a100", "h100"};
+  std::string host;  ///< This machine's calibrated profile, or empty.
+};
+
+/// Runs sweeps, with progress on standard output. `options` must outlive it.
+class Runner {
+ public:
+  explicit Runner(const Options& options);
+
+  /// The sweep as a result file has it. A point that fails is kept as failed, and the rest go on.
+  Json run(const Sweep& sweep);
+
+  int failures() const { return failures_; }
+  /// |predicted / measured - 1| for each point on the CPU so far.
+  const std::vector<double>& cpu_errors() const { return cpu_errors_; }
+
+ private:
+  struct Case {
+    Json point;
+    const GraphBuilder& graph;
+    const Workload& workload;
+  };
+
+  void add(Json point, const Json& mode, const std::string& series, const char* source,
+           const Json& figures);
+  void measure_cpu(const Case& at, const Mode& mode);
+  void measure_gpu(const Case& at, const Mode& mode, const std::string& series, Policy policy);
+  void model(const Case& at, const Mode& mode, const std::string& series, const Profile& profile,
+             int gpus, Policy policy);
+  void compare_devices(const Case& at, const Sweep& sweep);
+  void compare_policies(const Case& at, const Mode& mode);
+
+  const Options& options_;
+  Effort effort_;
+  Devices cpu_;
+  Devices gpu_;
+  std::optional<Profile> host_;
+  std::vector<Profile> profiles_;
+  Json points_;
+  std::vector<double> cpu_errors_;
+  int failures_ = 0;
+};
+
+}  // namespace placelab::bench

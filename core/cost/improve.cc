@@ -1,0 +1,219 @@
+#include "core/cost/improve.h"
+
+#include <cmath>
+
+#include "core/cost/list_schedule.h"
+#include "core/cost/search.h"
+#include "core/cost/simulator.h"
+
+namespace placelab {
+namespace {
+
+struct Price {
+  double time_us;
+  std::vector<double> peak_bytes;
+  double excess_bytes;
+
+  std::optional<double> time_if_fits() const {
+    return excess_bytes == 0 ? std::optional(time_us) : std::nullopt;
+  }
+};
+
+// One step under TensorFlow's placement, and what can be said of other schedules of it.
+class Comparison {
+ public:
+  Comparison(const Placement& placement, const Plan& plan, const Profile& profile,
+             const CostOptions& options)
+      : placement_(placement),
+        target_(placement.target),
+        profile_(profile),
+        step_(step_tasks(placement, plan, profile, options.assumptions)) {
+    for (size_t i = 0; i < options.capacity_bytes.size(); ++i) {
+      step_.graph.machine.processors[i].capacity_bytes = options.capacity_bytes[i];
+    }
+    placed_ = price(step_.placed);
+  }
+
+  const Schedule& placed() const { return step_.placed; }
+
+  Schedule best(const CostOptions& options) {
+    narrow_groups(options);
+    Schedule baseline = step_.placed;
+    const Schedule fallback = all_on(step_.graph, 0);
+    for (size_t group = 0; group < baseline.processors.size(); ++group) {
+      int& processor = baseline.processors[group];
+      if (!contains(step_.graph.groups[group], processor)) processor = fallback.processors[group];
+    }
+    // A session searches while its caller waits, so it gets a fraction of a second.
+    return search(step_.graph, {.baseline = baseline, .effort = 20'000'000}).schedule;
+  }
+
+  StepEstimate describe(const Schedule& schedule) const {
+    const Price chosen = price(schedule);
+    Schedule on_cpu = schedule;
+    std::fill(on_cpu.processors.begin(), on_cpu.processors.end(), 0);
+    const auto whole = [](double bytes) {
+      return static_cast<std::int64_t>(std::min(bytes, 0x1p62));
+    };
+    StepEstimate result{profile_.name,
+                        chosen.time_us,
+                        {},
+                        whole(std::ceil(chosen.excess_bytes)),
+                        placed_.time_if_fits(),
+                        price(on_cpu).time_if_fits()};
+    for (DeviceId device = 0; device < target_.size(); ++device) {
+      if (step_.graph.machine.processors[device].home != device) continue;
+      result.peak_bytes[target_.full_name(device).str()] = whole(chosen.peak_bytes[device]);
+    }
+    result.summary = fmt::format("{} (modelled for {}).", outcome(schedule, chosen), profile_.name);
+    if (step_.unknown_shapes > 0) {
+      result.summary +=
+          fmt::format(" {} tensors have unknown dimensions, taken as 1.", step_.unknown_shapes);
+    }
+    return result;
+  }
+
+  Placement apply(const Schedule& schedule) const {
+    Placement result = placement_;
+    const Price chosen = price(schedule);
+    std::vector<int> tasks(placement_.nodes.size(), -1);
+    for (int task = 0; task < step_.graph.size(); ++task) {
+      if (step_.task_nodes[task] != kNoNode) tasks[step_.task_nodes[task]] = task;
+    }
+    const auto device_of = [&](NodeId node) {
+      const int group = step_.node_groups[node];
+      return group < 0 ? placement_.nodes[node].device : schedule.processors[group];
+    };
+    for (NodeId node = 0; node < placement_.graph.size(); ++node) {
+      Assignment& assignment = result.nodes[node];
+      const NodeId cause = assignment.reason.cause;
+      if (device_of(node) != assignment.device) {
+        result.notes[node] = move_text(node, tasks[node], device_of(node), chosen);
+        assignment.device = device_of(node);
+        assignment.kernel = target_.catalog().find(result.graph.nodes[node],
+                                                   target_.devices()[assignment.device].type);
+        assignment.reason = {placed_.excess_bytes > 0 ? ReasonCode::memory : ReasonCode::cost};
+      } else if (cause != kNoNode && device_of(cause) != placement_.nodes[cause].device) {
+        assignment.reason.code = ReasonCode::stayed;
+      }
+    }
+    return result;
+  }
+
+ private:
+  Price price(const Schedule& schedule) const {
+    Simulator simulator(step_.graph);
+    return {simulator.time_us(schedule), simulator.peak_bytes(schedule),
+            simulator.excess_bytes(schedule)};
+  }
+
+  // Members outside the step count too, since they move with their group.
+  void narrow_groups(const CostOptions& options) {
+    for (NodeId id = 0; id < placement_.graph.size(); ++id) {
+      if (step_.node_groups[id] < 0) continue;
+      const Node& node = placement_.graph.nodes[id];
+      const Support support = target_.support(node);
+      DeviceName request = DeviceName::parse(node.device.view()).value_or(DeviceName());
+      // A request that TensorFlow has set aside binds nobody. None is taken out of its task.
+      if (options.override || !request.matches(target_.devices()[placement_.nodes[id].device])) {
+        request = target_.devices()[placement_.nodes[id].device];
+        request.type = {};
+        request.id = DeviceName::kAny;
+      }
+      ProcessorSet allowed = 0;
+      for (const DeviceId device : target_.candidates(request, support))
+        allowed |= ProcessorSet{1} << device;
+      step_.graph.groups[step_.node_groups[id]] &= allowed;
+    }
+    for (const auto& [node, device] : options.pinned) {
+      const int group = step_.node_groups[node];
+      if (group >= 0 && contains(step_.graph.groups[group], device))
+        step_.graph.groups[group] = ProcessorSet{1} << device;
+    }
+  }
+
+  // "64.0 MiB on GPU:0, which has 32.0 MiB".
+  std::string shortage(const Price& price) const {
+    std::vector<std::string> parts;
+    for (DeviceId device = 0; device < target_.size(); ++device) {
+      const double capacity = step_.graph.machine.processors[device].capacity_bytes;
+      if (price.peak_bytes[device] <= capacity) continue;
+      parts.push_back(fmt::format("{} on {}, which has {}", bytes_text(price.peak_bytes[device]),
+                                  target_.brief(device), bytes_text(capacity)));
+    }
+    return join(parts, ", and ");
+  }
+
+  std::string against_tensorflow(const Price& chosen) const {
+    const std::string step = "the step takes " + time_text(chosen.time_us);
+    if (placed_.excess_bytes > 0)
+      return fmt::format("{}, where TensorFlow's placement needs {}", step, shortage(placed_));
+    return fmt::format("{}, against {} with TensorFlow's placement", step,
+                       time_text(placed_.time_us));
+  }
+
+  std::string outcome(const Schedule& schedule, const Price& chosen) const {
+    if (chosen.excess_bytes > 0) {
+      return fmt::format("The step does not fit, by {}: it needs {}",
+                         bytes_text(chosen.excess_bytes), shortage(chosen));
+    }
+    if (schedule.processors == step_.placed.processors) {
+      return fmt::format("With TensorFlow's placement the step takes {}",
+                         time_text(chosen.time_us));
+    }
+    const bool uses_gpu = std::any_of(
+        step_.graph.tasks.begin(), step_.graph.tasks.end(),
+        [&](const auto& task) { return task.times[schedule.processors[task.group]].run_us > 0; });
+    return fmt::format("{}: {}", uses_gpu ? "Some nodes move" : "The CPU wins",
+                       against_tensorflow(chosen));
+  }
+
+  std::string move_text(NodeId node, int task, DeviceId to, const Price& chosen) const {
+    const DeviceId from = placement_.nodes[node].device;
+    const DeviceName request =
+        DeviceName::parse(placement_.graph.nodes[node].device.view()).value_or(DeviceName());
+    const bool overruled =
+        request.matches(target_.devices()[from]) && !request.matches(target_.devices()[to]);
+    const auto time_on = [&](DeviceId device) {
+      const auto [run_us, dispatch_us] = step_.graph.tasks[task].times[device];
+      return run_us + dispatch_us;
+    };
+    const std::string own = task < 0 || time_on(from) == time_on(to)
+                                ? "It goes with its neighbours"
+                                : fmt::format("It takes {} here and {} there",
+                                              time_text(time_on(to)), time_text(time_on(from)));
+    return fmt::format("It moved from {}{}. {}, and {} (modelled for {}).", target_.brief(from),
+                       overruled ? ", overriding its request" : "", own, against_tensorflow(chosen),
+                       profile_.name);
+  }
+
+  const Placement& placement_;
+  const Target& target_;
+  const Profile& profile_;
+  StepTasks step_;
+  Price placed_{};
+};
+
+}  // namespace
+
+StepEstimate estimate(const Placement& placement, const Plan& plan, const Profile& profile,
+                      const CostOptions& options) {
+  const Comparison comparison(placement, plan, profile, options);
+  return comparison.describe(comparison.placed());
+}
+
+Improvement improve(const Placement& placement, const Plan& plan, const Profile& profile,
+                    const CostOptions& options) {
+  Comparison comparison(placement, plan, profile, options);
+  const Schedule best = comparison.best(options);
+  return {comparison.apply(best), comparison.describe(best)};
+}
+
+std::string time_text(double time_us) {
+  if (time_us < 0.9995) return fmt::format("{:.3g} ns", 1e3 * time_us);
+  if (time_us < 999.5) return fmt::format("{:.3g} µs", time_us);
+  return time_us < 999'500 ? fmt::format("{:.3g} ms", time_us / 1e3)
+                           : fmt::format("{:.2f} s", time_us / 1e6);
+}
+
+}  // namespace placelab

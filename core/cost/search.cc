@@ -1,0 +1,146 @@
+#include "core/cost/search.h"
+
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "core/cost/list_schedule.h"
+#include "core/cost/moves.h"
+#include "core/cost/simulator.h"
+
+namespace placelab {
+namespace {
+
+// Fitting comes first, and then speed.
+bool better(const Found& a, const Found& b) {
+  return std::pair(a.excess_bytes, a.time_us) < std::pair(b.excess_bytes, b.time_us);
+}
+
+class Search {
+ public:
+  Search(const TaskGraph& graph, const SearchOptions& options)
+      : graph_(graph), options_(options), simulator_(graph), moves_(graph) {
+    std::int64_t size = 1;
+    for (const TaskGraph::Task& task : graph.tasks) size += 1 + std::ssize(task.inputs);
+    trials_ = options.effort / size;
+  }
+
+  Found run() {
+    std::vector<Found> starts = seeds();
+    best_ = starts.front();
+    if (!try_everything()) {
+      // A small graph is cheap to start again, and a large one has no trials to spare.
+      const std::int64_t trials =
+          std::min<std::int64_t>(trials_, 20'000 * std::ssize(graph_.groups));
+      const std::int64_t rounds =
+          std::clamp<std::int64_t>(trials / (200 * std::ssize(graph_.groups)), 1, 24);
+      for (std::int64_t round = 0; round < rounds; ++round) {
+        anneal(round % 2 == 0 ? best_ : starts[round / 2 % starts.size()], trials / rounds);
+      }
+    }
+    if (options_.baseline) return_to(*options_.baseline);
+    return best_;
+  }
+
+ private:
+  Found price(Schedule schedule) {
+    const double time_us = simulator_.time_us(schedule);
+    const double excess = simulator_.excess_bytes(schedule);
+    return {std::move(schedule), time_us, excess};
+  }
+
+  // The best first; of equals, the baseline.
+  std::vector<Found> seeds() {
+    std::vector<Found> all;
+    if (options_.baseline) all.push_back(price(*options_.baseline));
+    for (int p = 0; p < graph_.machine.size(); ++p) all.push_back(price(all_on(graph_, p)));
+    all.push_back(price(pipeline(graph_)));
+    if (!graph_.fixed_order) {
+      all.push_back(price(heft(graph_)));
+      all.push_back(price({all[all.size() - 2].schedule.processors, all.back().schedule.order}));
+    }
+    std::stable_sort(all.begin(), all.end(), better);
+    return all;
+  }
+
+  // If there are few enough choices, counts through them all.
+  bool try_everything() {
+    double choices = 1;
+    for (const ProcessorSet allowed : graph_.groups) choices *= std::popcount(allowed);
+    if (!graph_.fixed_order || choices > std::min(1e4, static_cast<double>(trials_))) return false;
+    Schedule schedule = all_on(graph_, 0);
+    for (size_t group = 0; group < graph_.groups.size();) {
+      if (Found found = price(schedule); better(found, best_)) best_ = std::move(found);
+      for (group = 0; group < graph_.groups.size(); ++group) {
+        const ProcessorSet higher =
+            graph_.groups[group] & (~ProcessorSet{1} << schedule.processors[group]);
+        schedule.processors[group] = std::countr_zero(higher != 0 ? higher : graph_.groups[group]);
+        if (higher != 0) break;
+      }
+    }
+    return true;
+  }
+
+  // Simulated annealing. It never accepts a schedule that fits less well.
+  void anneal(Found current, std::int64_t trials) {
+    // At first it will often lose a fraction of one task's share of the step, and at last nothing.
+    const double share =
+        std::min(current.time_us, best_.time_us) / static_cast<double>(graph_.groups.size());
+    for (std::int64_t trial = 0; trial < trials; ++trial) {
+      if (!moves_.change(current.schedule)) continue;
+      const double progress = static_cast<double>(trial) / static_cast<double>(trials);
+      const double limit_us = current.time_us - kHeat * share * std::pow(kCooling, progress) *
+                                                    std::log(moves_.chance());
+      const bool fits = current.excess_bytes == 0;
+      const double time_us = simulator_.time_us(current.schedule, fits ? limit_us : kInfinity);
+      const double excess =
+          fits && time_us > limit_us ? kInfinity : simulator_.excess_bytes(current.schedule);
+      if (std::pair(excess, time_us) > std::pair(current.excess_bytes, limit_us)) {
+        moves_.undo(current.schedule);
+        continue;
+      }
+      current.time_us = time_us;
+      current.excess_bytes = excess;
+      if (better(current, best_)) best_ = current;
+    }
+  }
+
+  // Takes back each move that gains nothing, so that all that are left have a reason.
+  void return_to(const Schedule& baseline) {
+    Found trial = best_;
+    std::int64_t trials = trials_ / 4;
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (size_t group = 0; group < graph_.groups.size(); ++group) {
+        int& processor = trial.schedule.processors[group];
+        if (processor == baseline.processors[group] || trials-- <= 0) continue;
+        processor = baseline.processors[group];
+        trial = price(std::move(trial.schedule));
+        if (better(best_, trial)) {
+          trial.schedule.processors[group] = best_.schedule.processors[group];
+        } else {
+          best_ = trial;
+          changed = true;
+        }
+      }
+    }
+  }
+
+  static constexpr double kHeat = 0.5;
+  static constexpr double kCooling = 0.01;
+
+  const TaskGraph& graph_;
+  const SearchOptions& options_;
+  Simulator simulator_;
+  Moves moves_;
+  std::int64_t trials_;
+  Found best_;
+};
+
+}  // namespace
+
+Found search(const TaskGraph& graph, const SearchOptions& options) {
+  if (graph.tasks.empty()) return {{}, graph.machine.step_us, 0};
+  return Search(graph, options).run();
+}
+
+}  // namespace placelab

@@ -1,0 +1,30 @@
+// Internal.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/cost/task_graph.h"
+
+namespace placelab {
+
+struct SearchOptions {
+  /// A schedule to beat, and to stay close to where a change gains nothing. It must be valid.
+  std::optional<Schedule> baseline;
+  /// About how many tasks and edges to simulate in all. Not a time, so that results repeat.
+  std::int64_t effort = 150'000'000;
+};
+
+struct Found {
+  Schedule schedule;
+  double time_us = kInfinity;
+  /// What the memories lack in all. If it is not 0, nothing that was tried fits.
+  double excess_bytes = kInfinity;
+};
+
+/// The fastest schedule that it finds within memory. Deterministic. It is never slower than the
+/// baseline or than all on one processor, where those fit; nor, if the order is free, than HEFT.
+/// Every group must have a task, and a processor that it may use.
+Found search(const TaskGraph& graph, const SearchOptions& options = {});
+
+}  // namespace placelab

@@ -1,0 +1,98 @@
+#include "core/runtime/cost_planner.h"
+
+namespace placelab {
+namespace {
+
+// Each variable in the plan, and whether anything does more than assign to it.
+std::map<NodeId, bool> variables_in(const Placement& placement, const Plan& plan) {
+  std::map<NodeId, bool> variables;
+  for (const Step& step : plan.main.steps) {
+    if (step.kind == Step::Kind::copy) continue;
+    const Symbol op = placement.graph.nodes[step.node].op;
+    if (op == "VarHandleOp") variables.emplace(step.node, false);
+    for (const SlotId input : step.inputs) {
+      const auto variable = variables.find(plan.slots[input].tensor.node);
+      if (variable != variables.end() && op != "AssignVariableOp") variable->second = true;
+    }
+  }
+  return variables;
+}
+
+}  // namespace
+
+// The devices' own capacities are used, since those are what the step will meet.
+CostOptions CostPlanner::options_for(const Placement& placement, const Plan& plan,
+                                     std::vector<Shape> feed_shapes) const {
+  CostOptions options = options_;
+  options.assumptions.feed_shapes = std::move(feed_shapes);
+  for (DeviceId device = 0; device < devices_.size(); ++device) {
+    options.capacity_bytes.push_back(static_cast<double>(devices_.memory(device).capacity_bytes()));
+  }
+  const std::map<NodeId, bool> in_step = variables_in(placement, plan);
+  for (const NodeId node : placement.graph.sites[0].nodes) {
+    if (placement.graph.nodes[node].op != "VarHandleOp") continue;
+    const std::string origin = placement.graph.origin(node);
+    if (const auto home = homes_.find(origin); home != homes_.end())
+      options.pinned[node] = home->second;
+    if (in_step.contains(node)) continue;
+    const auto variable = resources_.get<VariableState>(origin);
+    const std::scoped_lock lock(variable->mutex);
+    if (!variable->value.has_value()) continue;
+    options.capacity_bytes[std::max(devices_.memory_id(variable->value.memory()), 0)] -=
+        static_cast<double>(variable->value.buffer().capacity);
+  }
+  return options;
+}
+
+StepEstimate CostPlanner::estimate(const Placement& placement, const Plan& plan,
+                                   std::vector<Shape> feed_shapes) const {
+  return placelab::estimate(placement, plan, profile_,
+                            options_for(placement, plan, std::move(feed_shapes)));
+}
+
+Improvement CostPlanner::improve(const Placement& placement, const Plan& plan,
+                                 std::vector<Shape> feed_shapes) const {
+  Improvement best = placelab::improve(placement, plan, profile_,
+                                       options_for(placement, plan, std::move(feed_shapes)));
+  if (best.estimate.missing_bytes > 0) {
+    throw Error(ErrorCode::resource_exhausted,
+                "the cost policy found no placement that fits. {} Use smaller tensors{}.",
+                best.estimate.summary, options_.override ? "" : ", or let it override requests");
+  }
+  return best;
+}
+
+bool CostPlanner::settle(const Placement& placement, const Plan& plan) {
+  bool changed = false;
+  for (const auto& [node, used] : variables_in(placement, plan)) {
+    if (!used) continue;
+    const DeviceId device = placement.nodes[node].device;
+    const auto [home, added] = homes_.try_emplace(placement.graph.origin(node), device);
+    changed = std::exchange(home->second, device) != device || added || changed;
+  }
+  return changed;
+}
+
+void CostPlanner::make_room(const StepEstimate& step) {
+  for (const auto& [name, peak_bytes] : step.peak_bytes) {
+    const Memory& memory = devices_.memory(devices_.target().find(Symbol(name)));
+    if (peak_bytes > memory.capacity_bytes() - memory.usage().in_use_bytes)
+      resources_.evict_constants();
+  }
+}
+
+void CostPlanner::move_variables() {
+  resources_.evict_constants();  // An initial value would keep its variable's old memory.
+  // Those that leave a GPU make room for those that come.
+  for (const bool to_cpu : {true, false}) {
+    for (const auto& [origin, device] : homes_) {
+      if (devices_.target().is_cpu(device) != to_cpu) continue;
+      const auto variable = resources_.get<VariableState>(origin);
+      const std::scoped_lock lock(variable->mutex);
+      if (variable->value.has_value())
+        variable->value = variable->value.to(devices_.memory(device));
+    }
+  }
+}
+
+}  // namespace placelab

@@ -1,0 +1,123 @@
+#include <set>
+
+#include "core/placement/placement.h"
+#include "testing/random_graph.h"
+#include "testing/testing.h"
+
+namespace placelab {
+namespace {
+
+const SessionOptions kCost = {.policy = Policy::cost};
+
+Devices small_gpus(int count, std::int64_t mib) {
+  return local_devices({.virtual_gpus = count, .gpu_bytes = mib << 20});
+}
+Tensor ones(std::int64_t size) { return Tensor::filled(DType::float32, {size, size}, 1); }
+
+TEST(CostPolicy, SaysWhenTheCpuWinsAndWhy) {
+  GraphBuilder g;
+  const Output y = g.sqrt(g.constant({4.F}), "y");
+  Session session(g, virtual_gpus(1), kCost);
+  EXPECT_THAT(session.estimate({y}).summary,
+              ::testing::ContainsRegex("^The CPU wins: .* against .* .modelled for t4."));
+  EXPECT_THAT(session.placement(y).reason,
+              ::testing::ContainsRegex("from GPU:0. It takes .* ns here and .* µs there"));
+}
+
+TEST(CostPolicy, CutsBetweenLargeOpsAndTinyOnes) {
+  GraphBuilder g;
+  const Output x = g.placeholder(DType::float32, {1024, 1024});
+  const Output product = g.matmul(g.matmul(x, x), x);
+  Output y = g.sum(product);
+  for (int i = 0; i < 2000; ++i) y = g.neg(y);
+  Session session(g, virtual_gpus(1), kCost);
+  const StepEstimate estimate = session.estimate({y}, {{x, ones(1024)}});
+  EXPECT_LT(estimate.time_us, std::min(estimate.tensorflow_time_us, estimate.cpu_time_us));
+  EXPECT_TRUE(session.placement(product).is_on("GPU"));
+  EXPECT_TRUE(session.placement(y).is_on("CPU"));
+  EXPECT_EQ(session.copies({y}, {{x, ones(1024)}}).size(), 2);
+}
+
+TEST(CostPolicy, SaysHowMuchIsMissing) {
+  GraphBuilder g;
+  const Output y = g.on("GPU:0", [&] { return g.fill(g.indices({3 << 18}), g.scalar(1.F)); });
+  Session session(g, small_gpus(1, 1), kCost);
+  EXPECT_ERROR(
+      session.eval(y),
+      "ResourceExhausted: .*does not fit, by 2.0 MiB: it needs 3.0 MiB on GPU:0.*override");
+  EXPECT_EQ(Session(g, small_gpus(1, 1), {.policy = Policy::cost, .override = true}).eval(y).size(),
+            3 << 18);
+  EXPECT_EQ(Session(g, small_gpus(1, 1)).estimate({y}).missing_bytes, (2 << 20) + 64);
+  EXPECT_ERROR(Session(g, small_gpus(1, 1), {.policy = Policy::cost, .machine = "t5"}), "NotFound");
+}
+
+TEST(CostPolicy, SpreadsVariablesThatOneGpuCannotHold) {
+  GraphBuilder g;
+  const Output x = g.placeholder(DType::float32, {512, 512});
+  Output y = x;
+  for (int layer = 0; layer < 6; ++layer) {
+    y = g.matmul(y, g.read(g.variable(g.fill(g.indices({512, 512}), g.scalar(0x1p-9F)))));
+  }
+  const Output init = g.initializer();
+  EXPECT_ERROR(Session(g, small_gpus(2, 5)).eval(init), "ResourceExhausted");
+  Session session(g, small_gpus(2, 5), kCost);
+  for (int round = 0; round < 2; ++round) {
+    session.eval(init);
+    EXPECT_EQ(session.eval(y, {{x, ones(512)}}).to_doubles()[0], 1);
+  }
+  std::set<std::string> used;
+  for (const NodePlacement& node : session.placements()) {
+    if (node.op == "MatMul") used.insert(brief(node.device));
+  }
+  EXPECT_THAT(used, ElementsAre("GPU:0", "GPU:1"));
+}
+
+TEST(CostPolicy, TheFirstStepToUseAVariableDecidesWhereItStays) {
+  GraphBuilder g;
+  const Output x = g.placeholder(DType::float32, {Shape::kUnknown, 64});
+  const Variable v = g.variable(g.constant(ones(64)));
+  const Output y =
+      g.call([&](const Outputs& in) { return Outputs{g.matmul(in[0], g.read(v))}; }, {x})[0];
+  const Output init = g.initializer();
+  Session session(g, virtual_gpus(1), kCost);
+  session.eval(init);
+  for (const std::int64_t rows : {1, 1 << 16}) {
+    EXPECT_EQ(session.eval(y, {{x, Tensor::filled(DType::float32, {rows, 64}, 1)}}).to_doubles()[0],
+              64);
+    EXPECT_TRUE(session.placement(v.handle).is_on("CPU"));
+  }
+}
+
+TEST(CostPolicy, KeepsValuesRequestsAndGroupsAndIsNeverSlower) {
+  int placed = 0;
+  for (unsigned seed = 0; seed < 36; ++seed) {
+    SCOPED_TRACE(seed);
+    const RandomGraph graph(seed, static_cast<int>(seed % 3));
+    const Placement before =
+        place(graph.g.shared()->graph, virtual_gpus(2).target(), {.soft = true});
+    if (!before.problems.empty()) continue;
+    ++placed;
+    const bool override = seed % 2 == 1;
+    Session plain(graph.g, virtual_gpus(0), {.soft_placement = true});
+    Session session(
+        graph.g, virtual_gpus(2),
+        {.soft_placement = true, .policy = Policy::cost, .override = override, .loop_trips = 2});
+    for (Session* each : {&plain, &session}) each->eval(graph.init);
+    ASSERT_EQ(session.run(graph.fetches, graph.feeds())[1].to_doubles(),
+              plain.run(graph.fetches, graph.feeds())[1].to_doubles());
+
+    const StepEstimate estimate = session.estimate(graph.fetches, graph.feeds());
+    EXPECT_LE(estimate.time_us, estimate.tensorflow_time_us);
+    EXPECT_TRUE(!override || estimate.time_us <= estimate.cpu_time_us);
+    const std::vector<NodePlacement> after = session.placements();
+    for (NodeId id = 0; id < before.graph.size(); ++id) {
+      ASSERT_EQ(after[id].device, after[before.nodes[id].group].device);
+      ASSERT_TRUE(override || !before.describe(id).is_on(after[id].requested) ||
+                  after[id].is_on(after[id].requested));
+    }
+  }
+  EXPECT_GT(placed, 30);
+}
+
+}  // namespace
+}  // namespace placelab
