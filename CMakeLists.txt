@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.22)
 project(placelab VERSION 0.1.0 LANGUAGES CXX)
 
 option(PLACELAB_CUDA "Build the CUDA driver, if a toolkit is found" ON)
+option(PLACELAB_NCCL "Use NCCL between CUDA devices, if it is found" ON)
+option(PLACELAB_MPI "Build the multi-worker library, if MPI is found" ON)
 option(PLACELAB_HARNESS "Build the tests, scenarios and benchmarks" ON)
 option(PLACELAB_WERROR "Make warnings errors" OFF)
 
@@ -14,6 +16,7 @@ include(cmake/tests.cmake)
 
 add_subdirectory(core)
 add_subdirectory(kernels)
+add_subdirectory(mpi)
 add_subdirectory(cli)
 if(PLACELAB_HARNESS)
   add_subdirectory(scenarios)

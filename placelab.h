@@ -2,6 +2,7 @@
 // may change in any release.
 #pragma once
 
+#include "core/distribute/strategy.h"
 #include "core/graph/builder.h"
 #include "core/runtime/eager.h"
 #include "core/runtime/session.h"

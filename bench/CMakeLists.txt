@@ -1,8 +1,11 @@
 find_package(benchmark REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS sweeps/*.cc)
-add_executable(sweeps ${sources})
-target_link_libraries(sweeps PRIVATE placelab_harness benchmark::benchmark)
+list(FILTER sources EXCLUDE REGEX /main\\.cc$)
+add_library(placelab_sweeps STATIC ${sources})
+target_link_libraries(placelab_sweeps PUBLIC placelab_harness PRIVATE benchmark::benchmark)
+add_executable(sweeps sweeps/main.cc)
+target_link_libraries(sweeps PRIVATE placelab_sweeps)
 
 # This checks answers, and no times.
 add_test(NAME sweeps_give_right_answers
@@ -13,3 +16,10 @@ foreach(tool profile_error schedule_task_graph)
   add_executable(${tool} ${tool}.cc)
   target_link_libraries(${tool} PRIVATE placelab_core nlohmann_json::nlohmann_json)
 endforeach()
+
+if(TARGET placelab_mpi)
+  add_executable(worker worker.cc)
+  target_link_libraries(worker PRIVATE placelab_sweeps placelab_mpi)
+  add_dependencies(scenarios worker)
+  add_dependencies(sweeps worker)
+endif()

@@ -21,9 +21,16 @@ set_property(SOURCE gpu/discovery.cc PROPERTY COMPILE_DEFINITIONS PLACELAB_WITH_
 
 if(PLACELAB_WITH_CUDA)
   add_library(placelab_cuda MODULE
-    gpu/cuda/cuda_driver.cc gpu/cuda/module.cc gpu/cuda/launch.cu gpu/cuda/sum.cu)
+    gpu/cuda/cuda_driver.cc gpu/cuda/module.cc gpu/cuda/nccl_clique.cc
+    gpu/cuda/launch.cu gpu/cuda/sum.cu)
   target_include_directories(placelab_cuda PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(placelab_cuda PRIVATE fmt::fmt CUDA::cudart_static CUDA::cublas)
+  target_link_libraries(placelab_cuda PRIVATE fmt::fmt CUDA::cudart_static CUDA::cublas ${CMAKE_DL_LIBS})
+  # Only NCCL's header is needed here: its library is loaded when a strategy first wants it.
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  if(PLACELAB_NCCL AND NCCL_INCLUDE_DIR)
+    target_include_directories(placelab_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+    set_property(SOURCE gpu/cuda/nccl_clique.cc PROPERTY COMPILE_DEFINITIONS PLACELAB_WITH_NCCL=1)
+  endif()
   set_target_properties(placelab_cuda PROPERTIES CUDA_VISIBILITY_PRESET hidden)
   target_compile_options(placelab_cuda PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--threads=0;-Werror=all-warnings>")

@@ -94,6 +94,12 @@ def test_crossover_is_the_last_one(tmp_path):
     assert crossover(panel.baseline, panel.lines[0]) == pytest.approx((10**1.5, 10**1.5))
 
 
+def test_the_fastest_number_of_replicas_is_marked(tmp_path):
+    (panel,) = panels(load(tmp_path, sweeps=[sweep([], [9, 2, 5], x_label="replicas")]).sweeps[0])
+    assert panel.verdict(panel.lines[0]) == "fastest on 10"
+    assert panel.mark(panel.lines[0]) == (10, 2)
+
+
 def test_page_needs_no_other_file(tmp_path):
     shown = Page(tmp_path, load(tmp_path, scenarios=[scenario()], sweeps=[sweep([1, 9], [3, 3])]))
     assert all(link.startswith(("#", "data:")) for link in shown.links)

@@ -1,6 +1,9 @@
 find_package(CLI11 REQUIRED)
 
-add_library(placelab_harness STATIC harness/graphs.cc harness/result_file.cc)
+add_library(placelab_harness STATIC
+  harness/graphs.cc harness/network.cc harness/result_file.cc harness/training.cc)
+set_property(SOURCE harness/training.cc PROPERTY COMPILE_DEFINITIONS
+  PLACELAB_WITH_MPI=$<IF:$<TARGET_EXISTS:placelab_mpi>,true,false>)
 target_link_libraries(placelab_harness PUBLIC placelab nlohmann_json::nlohmann_json CLI11::CLI11)
 set_property(SOURCE harness/result_file.cc PROPERTY COMPILE_DEFINITIONS
   PLACELAB_VERSION="${PROJECT_VERSION}"
@@ -19,6 +22,7 @@ set(cases
   query_op_device list_operations find_op_by_name placement_log_and_trace
 
   cond_switches_device switch_case_devices placeholder_feed placed_op_is_fixed
+  mirrored_strategy multi_worker
 )
 add_executable(scenarios harness/main.cc harness/picture.cc harness/scenario.cc )
 target_link_libraries(scenarios PRIVATE placelab_harness)
@@ -31,3 +35,6 @@ foreach(name ${cases})
   set_tests_properties(${name} PROPERTIES LABELS scenario)
   set_tests_properties(${name}.cuda PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
 endforeach()
+if(NOT TARGET placelab_mpi)
+  set_tests_properties(multi_worker PROPERTIES SKIP_RETURN_CODE 77)
+endif()

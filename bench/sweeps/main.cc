@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
   Options options;
   std::vector<std::string> names;
   for (const Sweep& sweep : sweeps(false)) names.push_back(sweep.name);
+  names.insert(names.end(), {"all_reduce", "training"});
   CLI::App app("Times each sweep on the CPU and on any card, and prices it on modelled GPUs.");
   app.add_option("names", only, "The sweeps to run; all by default")->check(CLI::IsMember(names));
   app.add_flag("--full", options.full, "Every size, with longer repetitions");
@@ -30,11 +31,14 @@ int main(int argc, char** argv) {
 
   Runner runner(options);
   Json results = Json::array();
+  const auto wanted = [&](const std::string& name) {
+    return only.empty() || std::count(only.begin(), only.end(), name) > 0;
+  };
   for (const Sweep& sweep : sweeps(options.full)) {
-    if (only.empty() || std::count(only.begin(), only.end(), sweep.name) > 0) {
-      results.push_back(runner.run(sweep));
-    }
+    if (wanted(sweep.name)) results.push_back(runner.run(sweep));
   }
+  if (wanted("all_reduce")) results.push_back(runner.run_all_reduce());
+  if (wanted("training")) results.push_back(runner.run_training());
   if (!runner.cpu_errors().empty()) {
     fmt::print(
         "Predicted CPU times are off by {:.1f}% of the measured ones, by the median of {} "

@@ -22,6 +22,10 @@ class Runner {
   /// The sweep as a result file has it. A point that fails is kept as failed, and the rest go on.
   Json run(const Sweep& sweep);
 
+  /// The strategies' sweeps, in scaling.cc.
+  Json run_all_reduce();
+  Json run_training();
+
   int failures() const { return failures_; }
   /// |predicted / measured - 1| for each point on the CPU so far.
   const std::vector<double>& cpu_errors() const { return cpu_errors_; }

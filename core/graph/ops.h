@@ -205,6 +205,12 @@ class Ops {
   virtual Values emit(std::string_view op, const Values& inputs, Attrs attrs, Name name,
                       const std::vector<TensorType>& declared) = 0;
 
+  /// For a context that hands its ops on to another.
+  static Values emit_on(Ops& other, std::string_view op, const Values& inputs, Attrs attrs,
+                        Name name, const std::vector<TensorType>& declared) {
+    return other.emit(op, inputs, std::move(attrs), name, declared);
+  }
+
   Value one(std::string_view op, const Values& inputs, Attrs attrs, Name name) {
     return emit(op, inputs, std::move(attrs), name, {}).front();
   }

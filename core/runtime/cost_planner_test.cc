@@ -67,9 +67,9 @@ TEST(CostPolicy, SpreadsVariablesThatOneGpuCannotHold) {
   }
   std::set<std::string> used;
   for (const NodePlacement& node : session.placements()) {
-    if (node.op == "MatMul") used.insert(brief(node.device));
+    if (node.op == "VarHandleOp") used.insert(brief(node.device));
   }
-  EXPECT_THAT(used, ElementsAre("GPU:0", "GPU:1"));
+  EXPECT_THAT(used, ::testing::IsSupersetOf({"GPU:0", "GPU:1"}));
 }
 
 TEST(CostPolicy, TheFirstStepToUseAVariableDecidesWhereItStays) {

@@ -41,6 +41,7 @@ struct EagerTensor::State {
   int port = 0;
   Tensor value;
   std::map<DeviceId, Tensor> mirrors;  // Copies are kept, as in TensorFlow.
+  std::mutex mirrors_mutex;
 
   std::string name() const { return fmt::format("{}:{}", origin->node.name, port); }
   DeviceId memory() const { return origin->devices.memory_id(value.memory()); }
@@ -130,6 +131,7 @@ EagerTensor::State& Eager::own(const EagerTensor& tensor) const {
 
 Tensor Eager::in_memory(EagerTensor::State& tensor, int memory, const std::string& consumer) {
   if (tensor.memory() == memory) return tensor.value;
+  const std::scoped_lock lock(tensor.mirrors_mutex);
   Tensor& mirror = tensor.mirrors[memory];
   if (mirror.has_value()) return mirror;
   const auto copy = [&] { mirror = tensor.value.to(context_->devices.memory(memory)); };

@@ -30,7 +30,8 @@ struct EagerOptions {
   std::function<void(const std::string&)> log;
 };
 
-/// The result of an eager op. It belongs to one Eager, and to the thread that is using that.
+/// The result of an eager op. It never changes, and any Eager on the same Devices may use it, from
+/// any thread.
 class EagerTensor {
  public:
   EagerTensor() = default;
@@ -43,6 +44,9 @@ class EagerTensor {
   std::string backing_device() const;
   /// The data, where it is. A session on the same devices takes it as a feed without a copy.
   Tensor tensor() const;
+
+  /// Internal. The same for all copies of one tensor.
+  const void* identity() const { return state_.get(); }
 
  private:
   friend class Eager;

@@ -77,6 +77,12 @@ class CpuDevice final : public Backend {
 
   Memory& memory() override { return host_; }
 
+  Scope share_threads(int ways) override {
+    const int before = thread_count();
+    set_thread_count(std::max(1, threads_ / ways));
+    return Scope([before] { set_thread_count(before); });
+  }
+
   void map(int formula, const Tensor& x, Tensor& y) override {
     const Loop loop = loops_.formulas[formula].dense;
     parallel_for(y.size(), kGrain, [&](int64_t begin, int64_t end) {
@@ -173,6 +179,7 @@ class CpuDevice final : public Backend {
 
   Memory& host_ = Memory::host();
   const Loops& loops_ = loops();
+  int threads_ = thread_count();
 };
 
 std::string processor_name() {

@@ -14,6 +14,8 @@ int thread_count() {
 #endif
 }
 
+void set_thread_count(int count) { omp_set_num_threads(count); }
+
 void run_in_parallel(std::int64_t count, std::int64_t grain,
                      const std::function<void(std::int64_t, std::int64_t)>& body) {
   const auto parts = static_cast<int>(std::min<std::int64_t>(thread_count(), count / grain));

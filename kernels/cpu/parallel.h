@@ -12,6 +12,9 @@ inline constexpr std::int64_t kGrain = 1 << 15;
 /// How many threads parallel_for may use.
 int thread_count();
 
+/// For the calling thread, and for the BLAS's work on it.
+void set_thread_count(int count);
+
 void run_in_parallel(std::int64_t count, std::int64_t grain,
                      const std::function<void(std::int64_t, std::int64_t)>& body);
 

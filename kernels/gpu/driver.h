@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "kernels/layout.h"
 
@@ -36,6 +38,21 @@ struct RowSum {
 class Event {
  public:
   virtual ~Event() = default;
+};
+
+/// One tensor's sum over a clique, with a region on each member. `count` is not zero.
+struct AllReduce {
+  DType dtype;
+  std::int64_t count;
+  std::vector<Region> parts;
+  std::vector<Region> sums;
+};
+
+/// GPUs that can sum among themselves, on their compute streams. All get the same bits.
+class Clique {
+ public:
+  virtual ~Clique() = default;
+  virtual void all_reduce(std::span<const AllReduce> sums) = 0;
 };
 
 /// One GPU. Calls that take a Stream, and kernels, only queue their work. Failures throw Error.
@@ -74,6 +91,9 @@ class Driver {
   virtual std::int64_t scratch_bytes(const RowSum& sum) = 0;
   virtual void sum_rows(const RowSum& sum) = 0;
   virtual void gemm(const Gemm& gemm, bool allow_tf32) = 0;
+
+  /// The members are drivers of this kind, and must outlive the result. Null if there is no way.
+  virtual std::unique_ptr<Clique> join(std::span<Driver* const> members) = 0;
 };
 
 }  // namespace placelab

@@ -23,6 +23,16 @@ class GpuDevice final : public Backend {
   std::unique_ptr<Timestamp> stamp() override { return queue_->stamp(); }
   int64_t launches() const override { return queue_->launches(); }
 
+  std::unique_ptr<Collective> join(std::span<Device* const> members) override {
+    std::vector<std::shared_ptr<GpuQueue>> queues;
+    for (Device* member : members) {
+      const auto* gpu = dynamic_cast<GpuDevice*>(member);
+      if (gpu == nullptr) return nullptr;
+      queues.push_back(gpu->queue_);
+    }
+    return GpuQueue::join(std::move(queues));
+  }
+
   void map(int formula, const Tensor& x, Tensor& y) override { map_packs(formula, x, nullptr, y); }
 
   void combine(int formula, const Tensor& x, const Tensor& y, Tensor& z) override {

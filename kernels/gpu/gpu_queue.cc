@@ -41,6 +41,47 @@ class GpuQueue::EventStamp final : public Timestamp {
   std::unique_ptr<Event> event_;
 };
 
+class GpuQueue::CliqueCollective final : public Collective {
+ public:
+  CliqueCollective(std::vector<std::shared_ptr<GpuQueue>> members, std::unique_ptr<Clique> clique)
+      : members_(std::move(members)), clique_(std::move(clique)) {}
+
+  void all_reduce(const std::vector<std::vector<Tensor>>& parts,
+                  const std::vector<std::vector<Tensor>>& sums) override {
+    // In the order of their addresses, so that two cliques cannot deadlock.
+    const std::set<std::shared_ptr<GpuQueue>> ordered(members_.begin(), members_.end());
+    std::vector<std::unique_lock<std::mutex>> locks;
+    for (const auto& member : ordered) locks.emplace_back(member->mutex_);
+    std::vector<AllReduce> work;
+    for (size_t i = 0; i < parts[0].size(); ++i) {
+      if (parts[0][i].size() == 0) continue;
+      AllReduce& sum = work.emplace_back(AllReduce{parts[0][i].dtype(), parts[0][i].size()});
+      for (size_t m = 0; m < members_.size(); ++m) {
+        for (const Tensor* tensor : {&parts[m][i], &sums[m][i]})
+          members_[m]->touch(tensor->buffer());
+        sum.parts.push_back({parts[m][i].data(), parts[m][i].bytes()});
+        sum.sums.push_back({sums[m][i].data(), sums[m][i].bytes()});
+      }
+    }
+    clique_->all_reduce(work);
+  }
+
+ private:
+  std::vector<std::shared_ptr<GpuQueue>> members_;
+  std::unique_ptr<Clique> clique_;  // Ends before the drivers that it uses.
+};
+
+std::unique_ptr<Collective> GpuQueue::join(std::vector<std::shared_ptr<GpuQueue>> members) {
+  std::vector<Driver*> drivers;
+  for (const auto& member : members) {
+    drivers.push_back(member->driver_.get());
+    if (drivers.back()->is_virtual() != drivers[0]->is_virtual()) return nullptr;
+  }
+  std::unique_ptr<Clique> clique = drivers[0]->join(drivers);
+  return clique ? std::make_unique<CliqueCollective>(std::move(members), std::move(clique))
+                : nullptr;
+}
+
 GpuQueue::GpuQueue(std::string name, std::unique_ptr<Driver> driver, std::int64_t limit_bytes)
     : Memory(std::move(name), std::min(driver->capacity_bytes(), limit_bytes), INT64_MAX),
       driver_(std::move(driver)),

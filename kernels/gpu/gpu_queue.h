@@ -36,6 +36,9 @@ class GpuQueue final : public Memory {
   std::int64_t scratch_bytes(const RowSum& sum);
   std::int64_t launches() const { return launches_; }
 
+  /// Null if their drivers cannot form a clique.
+  static std::unique_ptr<Collective> join(std::vector<std::shared_ptr<GpuQueue>> members);
+
   void synchronize();
   std::unique_ptr<Timestamp> stamp();
 
@@ -45,6 +48,7 @@ class GpuQueue final : public Memory {
 
  private:
   class EventStamp;
+  class CliqueCollective;
 
   // Copies pass through a ring of pinned chunks, so that the host fills one while the link
   // carries another.

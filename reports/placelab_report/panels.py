@@ -29,8 +29,17 @@ class Panel:
     def size_text(self, x: float) -> str:
         return bytes_text(x) if self.x_label == "bytes" else count_text(x)
 
+    def mark(self, line: Line) -> tuple[float, float] | None:
+        """Where more replicas stop paying, or else where the line overtakes the baseline."""
+        if self.x_label == "replicas":
+            return min(line.times.items(), key=lambda point: point[1])
+        found = crossover(self.baseline, line) if self.baseline else None
+        return found if found and found[0] > min(line.times) else None
+
     def verdict(self, line: Line) -> str:
-        """When the line is faster than the baseline, in a few words."""
+        """When the line is fastest, or faster than the baseline, in a few words."""
+        if self.x_label == "replicas":
+            return f"fastest on {min(line.times, key=lambda x: line.times[x]):g}"
         shared = sorted(line.times.keys() & self.baseline.times.keys()) if self.baseline else []
         if not shared or self.baseline is None:
             return ""

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
 
 from .accuracy import Agreement
-from .panels import Line, Panel, crossover
+from .panels import Line, Panel
 from .units import time_text
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
@@ -78,8 +78,7 @@ def plot(title: str, panel: Panel) -> bytes:
         for i, line in enumerate(panel.lines):
             colour = COLOURS[i % len(COLOURS)]
             _draw_line(axes, line, colour, panel.verdict(line))
-            found = crossover(panel.baseline, line) if panel.baseline else None
-            if found and found[0] > min(line.times):
+            if found := panel.mark(line):
                 axes.plot(
                     *found,
                     marker="D",

@@ -55,6 +55,10 @@ Devices Scenario::devices(int gpus, DeviceOptions options) const {
   }
 }
 
+void Scenario::draw(std::string title, const Trace& trace) {
+  if (!title.empty()) pictures_.push_back({std::move(title), trace});
+}
+
 Ran Scenario::run(std::string title, Session& session, const Outputs& fetches, const Feeds& feeds) {
   Ran ran;
   ran.values = session.run(fetches, feeds, {.trace = &ran.trace});
@@ -68,14 +72,14 @@ Ran Scenario::run(std::string title, Session& session, const Outputs& fetches, c
                       }),
           fmt::format("the copy of {} was planned", made.tensor));
   }
-  if (!title.empty()) pictures_.push_back({std::move(title), ran.trace});
+  draw(std::move(title), ran.trace);
   return ran;
 }
 
 Ran Scenario::run(std::string title, Eager& eager, const std::function<EagerTensor()>& body) {
   Ran ran;
   ran.trace = eager.trace([&] { ran.values = {eager.fetch(body())}; });
-  if (!title.empty()) pictures_.push_back({std::move(title), ran.trace});
+  draw(std::move(title), ran.trace);
   return ran;
 }
 

@@ -72,6 +72,10 @@ class Scenario {
   /// One CPU, and this many GPUs of the driver under test.
   Devices devices(int gpus, DeviceOptions options = {}) const;
 
+  bool on_cuda() const { return on_cuda_; }
+
+  /// Shows a trace in the report, unless the title is empty.
+  void draw(std::string title, const Trace& trace);
   /// Each runs a step. With a title, it is also drawn in the report.
   Ran run(std::string title, Session& session, const Outputs& fetches, const Feeds& feeds = {});
   Ran run(std::string title, Eager& eager, const std::function<EagerTensor()>& body);

@@ -9,6 +9,7 @@
 
 #include "core/graph/error.h"
 #include "kernels/gpu/cuda/device_code.h"
+#include "kernels/gpu/cuda/nccl_clique.h"
 
 namespace placelab {
 namespace {
@@ -184,6 +185,16 @@ class CudaDriver final : public Driver {
                        g.a.data, type, g.lda, g.b.data, type, g.ldb, scalar(0), g.c.data, type,
                        g.ldc, compute, CUBLAS_GEMM_DEFAULT),
           "cublasGemmEx");
+  }
+
+  std::unique_ptr<Clique> join(std::span<Driver* const> members) override {
+    std::vector<int> ordinals;
+    std::vector<cudaStream_t> streams;
+    for (const Driver* member : members) {
+      ordinals.push_back(static_cast<const CudaDriver*>(member)->ordinal_);
+      streams.push_back(static_cast<const CudaDriver*>(member)->use(Stream::compute));
+    }
+    return make_nccl_clique(ordinals, std::move(streams));
   }
 
  private:

@@ -51,6 +51,16 @@ T tree_sum(const T* values, std::int64_t count) {
   return tree_sum(values, count / 2) + tree_sum(values + count / 2, count - count / 2);
 }
 
+void add_up(const AllReduce& sum) {
+  visit_dtype(sum.dtype, [&]<class T>(T) {
+    for (std::int64_t i = 0; i < sum.count; ++i) {
+      Wide<T> total{};
+      for (const Region& part : sum.parts) total += static_cast<Wide<T>>(part.as<const T>()[i]);
+      for (const Region& out : sum.sums) out.as<T>()[i] = static_cast<T>(total);
+    }
+  });
+}
+
 // cuBLAS's own check, and that the matrix is as large as its buffer.
 void check_matrix(char name, const Region& data, DType dtype, int rows, int columns, int leading) {
   require(rows > 0 && columns > 0 && leading >= rows &&
@@ -167,7 +177,37 @@ class VirtualDriver final : public Driver {
     run({g.a, g.b, g.c}, [g] { host_gemm(g); });
   }
 
+  std::unique_ptr<Clique> join(std::span<Driver* const> members) override {
+    if (!faults_ || !faults_->stand_in_for_nccl) return nullptr;
+    auto clique = std::make_unique<StandInClique>();
+    for (Driver* member : members)
+      clique->members.push_back(&dynamic_cast<VirtualDriver&>(*member));
+    return clique;
+  }
+
  private:
+  // The first member does the work, between waits that make it look like work of every member.
+  struct StandInClique final : Clique {
+    void all_reduce(std::span<const AllReduce> sums) override {
+      const auto lock = lock_all();
+      members[0]->maybe_fail(ErrorCode::internal, "an all-reduce");
+      DeferredStream& first = members[0]->queue(Stream::compute);
+      for (VirtualDriver* member : members) first.wait_for(member->queue(Stream::compute).end());
+      for (const AllReduce& sum : sums) {
+        for (size_t i = 0; i < members.size(); ++i) {
+          for (const Region& region : {sum.parts.at(i), sum.sums.at(i)}) {
+            members[i]->heap_.find({region.data, sum.count * size_of(sum.dtype)},
+                                   "a member's own buffer");
+          }
+        }
+        first.push([sum] { add_up(sum); });
+      }
+      for (VirtualDriver* member : members) member->queue(Stream::compute).wait_for(first.end());
+    }
+
+    std::vector<VirtualDriver*> members;
+  };
+
   static constexpr std::int64_t kScratchBytes = 1024;
   using Blocks = std::array<std::shared_ptr<const StrictHeap::Block>, 3>;
 

@@ -12,6 +12,8 @@ namespace placelab {
 struct Faults {
   std::atomic<std::int64_t> calls = 0;
   std::atomic<std::int64_t> fail_at = -1;  ///< Fails the call that finds `calls` at this value.
+  /// Lets virtual GPUs form a clique, to test the code above NCCL. Otherwise they use copies.
+  bool stand_in_for_nccl = false;
 };
 
 /// A strict GPU on the host. It runs the real kernel bodies over the real grid, in memory of its
