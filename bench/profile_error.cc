@@ -55,7 +55,7 @@ OpCost cost_of(const Row& row) {
   while (operands.types.size() < find_op(op)->signature.inputs.size())
     operands.add({DType::float32, {m, n}});
   const Node node = make_node(op, op, operands, {});
-  return op_cost(node, operands.types, node.outputs);
+  return op_cost(node, operands, node.outputs);
 }
 
 void print_errors(const std::vector<Row>& rows, const Profile& profile) {

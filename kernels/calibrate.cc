@@ -15,6 +15,7 @@ using std::int64_t;
 using Build = std::function<Output(GraphBuilder&, const Output&)>;
 
 constexpr int kChain = 100;
+constexpr int kPasses = 4;
 
 Build op(const char* name, int times = 1) {
   return [=](GraphBuilder& g, const Output& x) {
@@ -32,27 +33,27 @@ class Stopwatch {
   Stopwatch(Devices devices, int device, const Calibration& how)
       : devices_(std::move(devices)), device_(device), how_(how) {}
 
-  // The median of five batches, after one to warm up.
-  double time_us(const std::function<void()>& work) const {
+  // A machine's speed drifts over seconds, so the whole series of measurements is made several
+  // times. Each then gives the median of its samples from all passes so far.
+  void start_pass() { next_ = 0; }
+
+  double time_us(const std::function<void()>& work) {
     using Clock = std::chrono::steady_clock;
-    std::array<double, 6> samples{};
-    int64_t runs = 1;
-    for (size_t done = 0; done < samples.size();) {
+    const auto batch_us = [&](int64_t runs) {
       const auto start = Clock::now();
       for (int64_t i = 0; i < runs; ++i) work();
-      const double elapsed =
-          std::chrono::duration<double, std::micro>(Clock::now() - start).count();
-      if (done <= 1 && elapsed < 4000 * how_.scale) {
-        runs *= 2;
-      } else {
-        samples[done++] = elapsed / static_cast<double>(runs);
-      }
-    }
-    std::sort(samples.begin() + 1, samples.end());
-    return samples[3];
+      return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+    };
+    int64_t runs = 1;
+    while (batch_us(runs) < 3000 * how_.scale) runs *= 2;  // This also warms up.
+    if (next_ == samples_.size()) samples_.emplace_back();
+    std::vector<double>& samples = samples_[next_++];
+    for (int i = 0; i < 2; ++i) samples.push_back(batch_us(runs) / static_cast<double>(runs));
+    std::sort(samples.begin(), samples.end());
+    return samples[(samples.size() - 1) / 2];
   }
 
-  double step_us(const Build& build, DType dtype, const Shape& shape) const {
+  double step_us(const Build& build, DType dtype, const Shape& shape) {
     GraphBuilder g;
     const Output x = g.placeholder(dtype, shape);
     const Outputs y = {build(g, x)};
@@ -62,7 +63,7 @@ class Stopwatch {
   }
 
   // What a step takes beyond `overhead_us`. Noise must not make that nothing.
-  double work_us(const Build& build, DType dtype, const Shape& shape, double overhead_us) const {
+  double work_us(const Build& build, DType dtype, const Shape& shape, double overhead_us) {
     const double whole = step_us(build, dtype, shape);
     return std::max(whole - overhead_us, whole / 20);
   }
@@ -75,20 +76,18 @@ class Stopwatch {
   Devices devices_;
   int device_;
   const Calibration& how_;
+  std::vector<std::vector<double>> samples_;
+  size_t next_ = 0;
 };
 
 double flops_of(int64_t size) { return 2 * std::pow(size, 3); }
 
-}  // namespace
-
-CpuProfile calibrate_cpu(const Calibration& how) {
-  const Stopwatch watch(local_devices({.cuda_gpus = 0}), 0, how);
+CpuProfile measure_cpu(Stopwatch& watch) {
   CpuProfile cpu{{cpu_description(), "measured"}};
   const auto memory_bytes = static_cast<double>(Memory::host().capacity_bytes());
   cpu.capacity_gb = memory_bytes / 1e9;
   cpu.threads = thread_count();
 
-  how.progress("overheads");
   const double overhead_us = watch.step_us(op("Neg"), DType::float32, {1});
   cpu.op_us = watch.work_us(op("Neg", kChain + 1), DType::float32, {1}, overhead_us) / kChain;
   cpu.step_us = std::max(0.0, overhead_us - cpu.op_us);
@@ -103,7 +102,6 @@ CpuProfile calibrate_cpu(const Calibration& how) {
   };
   cpu.index_op_us = watch.work_us(reshapes_and_slices, DType::float32, {1}, overhead_us) / kChain;
 
-  how.progress("arithmetic");
   constexpr int64_t kInCache = 1 << 13;
   const auto element_ns = [&](const char* name, DType dtype) {
     return 1e3 * watch.work_us(op(name), dtype, {kInCache}, overhead_us) / kInCache;
@@ -119,7 +117,6 @@ CpuProfile calibrate_cpu(const Calibration& how) {
                          watch.work_us(op("Sqrt"), DType::float64, {shared}, overhead_us);
   cpu.thread_efficiency = std::clamp((speedup - 1) / std::max(cpu.threads - 1, 1.0), 0.0, 1.0);
 
-  how.progress("bandwidth");
   for (int64_t size = 3 << 8;
        size <= std::max<int64_t>(3 << 8, watch.scaled(std::min(0x3p24, memory_bytes / 64)));
        size *= 2) {
@@ -128,7 +125,6 @@ CpuProfile calibrate_cpu(const Calibration& how) {
         {bytes, bytes / watch.work_us(op("Neg"), DType::float32, {size}, overhead_us) / 1e3});
   }
 
-  how.progress("matrix products");
   const auto gflops = [&](DType dtype, int64_t size) {
     return flops_of(size) / watch.work_us(square_product, dtype, {size, size}, overhead_us) / 1e3;
   };
@@ -141,9 +137,8 @@ CpuProfile calibrate_cpu(const Calibration& how) {
   return cpu;
 }
 
-void calibrate_gpu(const Devices& devices, int sms, const Calibration& how, Profile& profile) {
-  const DeviceId first = devices.target().matching({.type = Symbol("GPU")}).at(0);
-  const Stopwatch watch(devices, first, how);
+void measure_gpu(Stopwatch& watch, const Devices& devices, DeviceId first, int sms,
+                 Profile& profile) {
   Memory& memory = devices.memory(first);
   // How tiles behave takes hundreds of shapes to fit, so that part is borrowed.
   GpuProfile& gpu = profile.gpu.emplace(load_profile("h100").gpu.value());
@@ -160,7 +155,6 @@ void calibrate_gpu(const Devices& devices, int sms, const Calibration& how, Prof
   gpu.sms = sms;
   gpu.throttle = 0;
 
-  how.progress("GPU launches and bandwidth");
   const double overhead_us = watch.step_us(op("Neg"), DType::float32, {1});
   gpu.launch_us = watch.work_us(op("Neg", kChain + 1), DType::float32, {1}, overhead_us) / kChain;
   gpu.kernel_us = std::min(gpu.kernel_us, gpu.launch_us);
@@ -168,7 +162,6 @@ void calibrate_gpu(const Devices& devices, int sms, const Calibration& how, Prof
   gpu.gb_per_s = 8 * static_cast<double>(size) /
                  watch.work_us(op("Neg"), DType::float32, {size}, overhead_us) / 1e3;
 
-  how.progress("GPU matrix products");
   const int64_t side = watch.scaled(4096);
   const auto n = static_cast<double>(side);
   for (const auto& [dtype, rate] : {std::pair(DType::float16, &gpu.float16_gflops),
@@ -180,7 +173,6 @@ void calibrate_gpu(const Devices& devices, int sms, const Calibration& how, Prof
       *rate *= gpu_time_us(product_cost({1, n, n, n}, dtype), gpu) / measured_us;
   }
 
-  how.progress("copies");
   const auto copy_us = [&](const Tensor& tensor, DeviceId to) {
     return watch.time_us([&] {
       tensor.to(devices.memory(to));
@@ -201,6 +193,30 @@ void calibrate_gpu(const Devices& devices, int sms, const Calibration& how, Prof
   const bool has_peer = first + 1 < devices.size();
   link.peer_gb_per_s = has_peer ? gb_per_s(resident, first + 1) : link.upload_gb_per_s;
   if (!has_peer) link.assumed = {"peer_gb_per_s"};
+}
+
+void in_passes(Stopwatch& watch, const Calibration& how, std::string_view device,
+               const std::function<void()>& measure) {
+  for (int pass = 1; pass <= kPasses; ++pass) {
+    how.progress(fmt::format("the {}, pass {} of {}", device, pass, kPasses));
+    watch.start_pass();
+    measure();
+  }
+}
+
+}  // namespace
+
+CpuProfile calibrate_cpu(const Calibration& how) {
+  Stopwatch watch(local_devices({.cuda_gpus = 0}), 0, how);
+  CpuProfile cpu;
+  in_passes(watch, how, "CPU", [&] { cpu = measure_cpu(watch); });
+  return cpu;
+}
+
+void calibrate_gpu(const Devices& devices, int sms, const Calibration& how, Profile& profile) {
+  const DeviceId first = devices.target().matching({.type = Symbol("GPU")}).at(0);
+  Stopwatch watch(devices, first, how);
+  in_passes(watch, how, "GPU", [&] { measure_gpu(watch, devices, first, sms, profile); });
 }
 
 }  // namespace placelab

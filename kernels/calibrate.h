@@ -12,7 +12,7 @@ namespace placelab {
 struct Calibration {
   /// Below 1, sizes and times shrink. The figures are then of no use but to test this code.
   double scale = 1;
-  /// Called before each measurement.
+  /// Called before each pass of measurements.
   std::function<void(std::string_view what)> progress = [](std::string_view) {};
 };
 

@@ -60,7 +60,7 @@ struct Cast : Over<AllTypes, To> {
   PLACELAB_FORMULA("Cast")(T x) {
     // C++ leaves this undefined out of range, and CPUs and GPUs then differ.
     if constexpr (std::is_floating_point_v<T> && std::is_integral_v<To> && sizeof(To) > 1) {
-      const auto limit = static_cast<T>(kHighest / 2 + 1) * 2;
+      const auto limit = -static_cast<T>(To{-kHighest - 1});
       if (x >= limit) return To{kHighest};
       if (x < -limit) return To{-kHighest - 1};
       return x < limit ? static_cast<To>(x) : To{0};

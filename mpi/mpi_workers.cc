@@ -45,6 +45,13 @@ class MpiWorkers final : public Workers {
         if (ended == 0) MPI_Finalize();
       });
     }
+    int level = 0;
+    MPI_Query_thread(&level);
+    if (level < MPI_THREAD_FUNNELED) {
+      throw Error(ErrorCode::failed_precondition,
+                  "replicas and kernels use threads, so start MPI with MPI_Init_thread and at "
+                  "least MPI_THREAD_FUNNELED");
+    }
     MPI_Comm_dup(MPI_COMM_WORLD, &comm_);  // So that the program's own messages stay apart.
     MPI_Comm_set_errhandler(comm_, MPI_ERRORS_ARE_FATAL);
     MPI_Comm_rank(comm_, &rank_);

@@ -73,7 +73,7 @@ class KernelTest : public OnDriver {
   Tensor awkward(DType dtype, const Shape& shape) {
     if (!is_float(dtype)) return whole(dtype, shape);
     static constexpr std::array<double, 14> kSpecial = {
-        0., -0., 1, -1, INFINITY, -INFINITY, NAN, 88.5, -100, 200, -740, 709.5, 1e-40, 3e38};
+        0., -0., 1, -1, INFINITY, -HUGE_VAL, NAN, 88.5, -100, 200, -740, 709.5, 1e-40, 3e38};
     Doubles values(shape.elements());
     for (double& value : values) {
       const double fraction = std::uniform_real_distribution<>(-1, 1)(random_);

@@ -8,7 +8,7 @@ std::function<void()> checked_all_reduce(Strategy& strategy, std::int64_t bytes)
   const PerReplica parts = strategy.run([&](Replica& replica) {
     return replica.constant(Tensor::filled(DType::float32, {bytes / 4}, 1 + replica.id()));
   });
-  const auto all_reduce = [&strategy, parts] {
+  auto all_reduce = [&strategy, parts] {
     return strategy.run([&](Replica& replica) {
       return replica.all_reduce(ReduceOp::sum, {replica.own(parts)})[0];
     });

@@ -188,8 +188,8 @@ Schedule pipeline(const TaskGraph& graph) {
         stages[s] == 0 ? kInfinity : graph.machine.processors[stages[s]].capacity_bytes;
     for (size_t j = cuts.size(); j-- > 0;) {
       starts[s][j] = j;
-      for (size_t i = j;
-           i-- > 0 && sums.resident_bytes[cuts[j]] - sums.resident_bytes[cuts[i]] <= capacity;) {
+      for (size_t i = j; i-- > 0;) {
+        if (sums.resident_bytes[cuts[j]] - sums.resident_bytes[cuts[i]] > capacity) break;
         const double time_us = best[i] + sums.cut_us[cuts[i]] + busy[cuts[j]] - busy[cuts[i]];
         if (time_us >= best[j]) continue;
         best[j] = time_us;

@@ -48,6 +48,16 @@ double assumed_elements(const Shape& shape) {
   return count;
 }
 
+// Whether a reduction is known to be over the last axes.
+bool sums_rows(const Operands& operands) {
+  if (!operands.values[1].has_value()) return false;
+  const int rank = operands.types[0].shape.rank();
+  const std::vector<std::int64_t> axes = operands.values[1].to_indices();
+  return std::all_of(axes.begin(), axes.end(), [&](std::int64_t axis) {
+    return (axis < 0 ? -axis : rank - axis) <= std::ssize(axes);
+  });
+}
+
 // cuBLAS cuts the result into tiles and gives each SM one at a time, so both the tiles at the edges
 // and the last wave are paid for in full. It picks the tile size that is fastest.
 double tiled_us(const Product& p, double gflops, const GpuProfile& gpu) {
@@ -72,8 +82,8 @@ OpCost product_cost(const Product& p, DType dtype) {
   return {Family::matmul, dtype, elements * size_of(dtype), elements, p};
 }
 
-OpCost op_cost(const Node& node, std::span<const TensorType> inputs,
-               std::span<const TensorType> outputs) {
+OpCost op_cost(const Node& node, const Operands& operands, std::span<const TensorType> outputs) {
+  const std::span<const TensorType> inputs = operands.types;
   const Row row = row_of(node.op.view());
   if (row.family == Family::free || row.family == Family::view)
     return {.family = row.family, .launches = 0, .reads_indices = row.reads_indices};
@@ -101,9 +111,10 @@ OpCost op_cost(const Node& node, std::span<const TensorType> inputs,
   }
   if (node.op == "Mean") cost.launches = 3;
   if (node.op == "Sum" || node.op == "Mean") {
-    // float16 is widened first, and a partial sum may have to bring its axes together.
+    // float16 is widened first, and a sum of other than rows is transposed first.
     const bool half = cost.dtype == DType::float16;
-    const int copies = (half ? 1 : 0) + (assumed_elements(outputs[0].shape) > 1 ? 1 : 0);
+    const int copies =
+        (half ? 1 : 0) + (assumed_elements(outputs[0].shape) > 1 && !sums_rows(operands) ? 1 : 0);
     cost.temporary_bytes = (half ? 2 : 1) * (copies * assumed_bytes(inputs[0]) +
                                              (half ? assumed_bytes(outputs[0]) : 0)) +
                            kSumScratchBytes;

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "core/cost/profile.h"
-#include "core/graph/graph.h"
+#include "core/graph/op_table.h"
 
 namespace placelab {
 
@@ -44,8 +44,7 @@ struct OpCost {
 double assumed_bytes(const TensorType& type);
 
 /// An op that is not in the table is taken to stream its operands.
-OpCost op_cost(const Node& node, std::span<const TensorType> inputs,
-               std::span<const TensorType> outputs);
+OpCost op_cost(const Node& node, const Operands& operands, std::span<const TensorType> outputs);
 OpCost product_cost(const Product& product, DType dtype);
 
 /// What the executor itself spends on an op, on any device.

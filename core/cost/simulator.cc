@@ -151,7 +151,7 @@ void Simulator::find_last_uses(const Schedule& schedule) {
 const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
   peaks_.assign(width_, 0);
   for (const TaskGraph::Task& task : graph_.tasks) {
-    // A constant lies where its output does. A variable's handle says nothing of where it is.
+    // A constant lies where its output does.
     const TaskGraph::Value* output =
         task.outputs.empty() ? nullptr : &graph_.values[task.outputs[0]];
     const ProcessorSet on_host = output != nullptr && output->resident ? output->on_host : 0;
@@ -165,8 +165,10 @@ const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
   const auto release_by = [&](int tensor, int moment) {
     if (last_use_[tensor] <= moment) ledger.release(tensor);
   };
-  for (int i = 0; i < std::ssize(graph_.values) && graph_.values[i].producer < 0; ++i) {
-    ledger.allocate(made(i), made_in_[i], graph_.values[i].footprint);
+  for (int i = 0; i < std::ssize(graph_.values); ++i) {
+    const TaskGraph::Value& value = graph_.values[i];
+    if (value.producer < 0 || value.from_start)
+      ledger.allocate(made(i), made_in_[i], value.footprint);
   }
   int moment = 1;
   for (const int id : schedule.order) {
@@ -182,15 +184,17 @@ const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
     for (const TaskGraph::Input& input : task.inputs) release_by(made(input.value), moment - 1);
     for (const int output : task.outputs) {
       const TaskGraph::Value& value = graph_.values[output];
-      const auto reused =
-          std::find_if(task.inputs.begin(), task.inputs.end(), [&](const auto& input) {
-            if (task.reuse == TaskGraph::Reuse::none || wanted(input) % width_ != made_in_[output])
-              return false;
-            return task.reuse == TaskGraph::Reuse::first_input ||
-                   (last_use_[wanted(input)] == moment &&
-                    ledger.alone_in(wanted(input), value.footprint));
-          });
-      if (reused != task.inputs.end()) {
+      if (value.from_start) continue;
+      const auto last = task.reuse == TaskGraph::Reuse::dead_first_input ? task.inputs.begin() + 1
+                                                                         : task.inputs.end();
+      const auto reused = std::find_if(task.inputs.begin(), last, [&](const auto& input) {
+        if (task.reuse == TaskGraph::Reuse::none || wanted(input) % width_ != made_in_[output])
+          return false;
+        return task.reuse == TaskGraph::Reuse::first_input ||
+               (last_use_[wanted(input)] == moment &&
+                ledger.alone_in(wanted(input), value.footprint));
+      });
+      if (reused != last) {
         ledger.share(made(output), wanted(*reused));
       } else {
         ledger.allocate(made(output), made_in_[output], value.resident ? 0 : value.footprint);

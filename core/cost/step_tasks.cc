@@ -81,6 +81,7 @@ class TaskBuilder {
     }
     add_steps(plan_.main);
     add_fetches();
+    for (const auto& [handle, last] : variables_) graph.kept.push_back(last.value);
     number_groups();
     return std::move(result_);
   }
@@ -90,6 +91,7 @@ class TaskBuilder {
     int value = -1;
     TensorType type;
     Tensor constant;
+    NodeId variable = kNoNode;  // For a handle: the node that made it.
   };
   using Task = TaskGraph::Task;
 
@@ -155,6 +157,7 @@ class TaskBuilder {
       add_input(task, slot.anchor.node, choice, host_outputs(slot.anchor));
     Known output = add_output(task, slot.anchor, choices[0].type);
     add_task(std::move(task), slot.anchor.node);
+    output.variable = choices[0].variable;
     return output;
   }
 
@@ -181,8 +184,11 @@ class TaskBuilder {
                   return placement_.input_memory(step.node, port, device) == kHostMemory;
                 }));
     }
-    const std::vector<TensorType> types = output_types(node, operands);
-    const bool resident = node.op == "Const" || node.op == "ReadVariableOp";
+    const NodeId variable = step.inputs.empty() ? kNoNode : slots_[step.inputs[0]].variable;
+    const std::vector<TensorType> types = node.op == "ReadVariableOp"
+                                              ? std::vector{variables_.at(variable).type}
+                                              : output_types(node, operands);
+    const bool resident = node.op == "Const";
     for (int port = 0; port < std::ssize(types); ++port) {
       slots_[step.outputs[port]] = add_output(task, {step.node, port}, types[port], resident);
     }
@@ -191,14 +197,19 @@ class TaskBuilder {
       const Shape& shape = operands.types[0].shape;
       slots_[step.outputs[0]].constant = Tensor::of(std::vector(shape.begin(), shape.end()));
     }
-    if (!counted_[step.node]) task.resident_bytes = footprint(resident_bytes(node));
+    if (resident && !counted_[step.node]) task.resident_bytes = footprint(assumed_bytes(types[0]));
     counted_[step.node] = true;
 
-    const OpCost cost = op_cost(node, operands.types, types);
+    const OpCost cost = op_cost(node, operands, types);
     task.temporary_bytes = footprint(cost.temporary_bytes);
     task.reuse = cost.family == Family::view ? TaskGraph::Reuse::first_input
                  : cost.in_place             ? TaskGraph::Reuse::dead_input
                                              : TaskGraph::Reuse::none;
+    if (node.op == "VarHandleOp") open_variable(task, step);
+    if (variable != kNoNode && !types.empty())
+      slots_[step.outputs[0]].variable = node.is_identity() ? variable : kNoNode;
+    if (variable != kNoNode && node.op.view().ends_with("VariableOp"))
+      use_variable(task, step, variables_.at(variable));
     for (DeviceId device = 0; device < placement_.target.size(); ++device) {
       const bool queued = profile_.gpu && !placement_.target.is_cpu(device) && cost.launches > 0 &&
                           !placement_.works_on_host(step.node, device);
@@ -210,10 +221,31 @@ class TaskBuilder {
     add_task(std::move(task), step.node);
   }
 
-  static double resident_bytes(const Node& node) {
-    if (node.op == "Const") return assumed_bytes(node.outputs[0]);
-    if (node.op != "VarHandleOp") return 0;
-    return assumed_bytes({node.attrs.get<DType>("dtype"), node.attrs.get<Shape>("shape")});
+  // A variable is a chain of values, so that the simulator sees when two are alive at once. The
+  // first is a hidden output of the handle's task.
+  void open_variable(Task& task, const Step& step) {
+    const Attrs& attrs = placement_.graph.nodes[step.node].attrs;
+    const auto held = assumptions_.variable_shapes.find(step.node);
+    const Shape& shape =
+        held != assumptions_.variable_shapes.end() ? held->second : attrs.get<Shape>("shape");
+    variables_[step.node] = add_value({attrs.get<DType>("dtype"), shape},
+                                      {.producer = result_.graph.size(), .from_start = true});
+    task.outputs.push_back(variables_[step.node].value);
+    slots_[step.outputs[0]].variable = step.node;
+  }
+
+  // A read shares the value, and an assignment its argument. An update writes in place unless a
+  // read is still alive.
+  void use_variable(Task& task, const Step& step, Known& current) {
+    const Symbol op = placement_.graph.nodes[step.node].op;
+    const bool assigns = op == "AssignVariableOp";
+    task.inputs[0] = {current.value};
+    if (assigns) std::swap(task.inputs[0], task.inputs[1]);
+    task.reuse = assigns || op == "ReadVariableOp" ? TaskGraph::Reuse::first_input
+                                                   : TaskGraph::Reuse::dead_first_input;
+    if (op == "ReadVariableOp") return;
+    current = add_value(slots_[step.inputs[1]].type, {.producer = result_.graph.size()});
+    task.outputs.push_back(current.value);
   }
 
   std::vector<Known> known(std::span<const SlotId> ids) const {
@@ -320,8 +352,9 @@ class TaskBuilder {
   const Assumptions& assumptions_;
   StepTasks result_;
   std::vector<Known> slots_;
-  std::vector<NodeId> parents_;  // A union-find over the placer's groups.
-  std::vector<bool> counted_;    // Whose resident bytes a task has already.
+  std::map<NodeId, Known> variables_;  // The latest value of each.
+  std::vector<NodeId> parents_;        // A union-find over the placer's groups.
+  std::vector<bool> counted_;          // Whose resident bytes a task has already.
 };
 
 }  // namespace

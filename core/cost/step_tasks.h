@@ -1,6 +1,7 @@
 // Internal. Turns a plan into a task graph.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct Assumptions {
   int loop_trips = 10;
   /// Which branch runs. By default all are priced, one after the other.
   std::optional<size_t> branch;
+  /// By handle: what each variable holds at the start, where that is not its declared shape.
+  std::map<NodeId, Shape> variable_shapes;
 };
 
 /// Processors are numbered as the target's devices. Every group may go anywhere, for now.

@@ -57,6 +57,8 @@ struct TaskGraph {
     bool resident = false;     ///< Where it is made, it is counted in some task's `resident_bytes`.
     ProcessorSet on_host = 0;  ///< The processors that would make it in host memory.
     int memory = 0;
+    bool from_start =
+        false;  ///< It has its memory before its producer is issued, as a variable has.
   };
 
   struct Input {
@@ -70,7 +72,7 @@ struct TaskGraph {
   };
 
   /// What a task's first output may do instead of taking new memory.
-  enum class Reuse : std::uint8_t { none, dead_input, first_input };
+  enum class Reuse : std::uint8_t { none, dead_input, dead_first_input, first_input };
 
   struct Task {
     int group = 0;

@@ -68,38 +68,47 @@ void Reducer::agree(const std::function<std::string()>& prepare) {
   --disagreements_;
 }
 
-bool Reducer::sum_directly(const ReplicaTensors& parts, ReplicaTensors& sums) {
+// Fills in the sums of the tensors that are in their own GPUs' memory, if those have a direct way.
+void Reducer::sum_directly(const ReplicaTensors& parts, ReplicaTensors& sums) {
   std::vector<Device*> members;
-  for (size_t r = 0; r < replicas_.size(); ++r) {
-    members.push_back(&devices_[replicas_[r]]);
-    for (const Tensor& part : parts[r]) {
-      if (part.on_host() || &part.memory() != &members.back()->memory()) return false;
+  for (const int device : replicas_) members.push_back(&devices_[device]);
+  std::vector<size_t> chosen;
+  for (size_t i = 0; i < parts[0].size(); ++i) {
+    const auto at_home = [i](const std::vector<Tensor>& list, Device* device) {
+      return !list[i].on_host() && &list[i].memory() == &device->memory();
+    };
+    if (std::equal(parts.begin(), parts.end(), members.begin(), at_home)) chosen.push_back(i);
+  }
+  if (chosen.empty()) return;
+  // If joining or summing throws, there is no collective from then on, and copies serve.
+  if (!std::exchange(joined_, true)) collective_ = members[0]->join(members);
+  if (!collective_) return;
+  ReplicaTensors inputs(parts.size());
+  ReplicaTensors outputs(parts.size());
+  for (size_t r = 0; r < parts.size(); ++r) {
+    for (const size_t i : chosen) {
+      const Tensor& part = inputs[r].emplace_back(parts[r][i]);
+      outputs[r].push_back(sums[r][i] =
+                               Tensor::allocate(part.dtype(), part.shape(), part.memory()));
     }
   }
-  if (!collective_) collective_ = members[0]->join(members);
-  if (!*collective_) return false;
-  for (const std::vector<Tensor>& list : parts) {
-    sums.emplace_back();
-    for (const Tensor& part : list)
-      sums.back().push_back(Tensor::allocate(part.dtype(), part.shape(), part.memory()));
-  }
-  (*collective_)->all_reduce(parts, sums);
-  return true;
+  std::unique_ptr<Collective> in_use = std::move(collective_);
+  in_use->all_reduce(inputs, outputs);
+  collective_ = std::move(in_use);
 }
 
-// One list for each replica, or one that serves for all.
 ReplicaTensors Reducer::sum_here(const ReplicaTensors& parts) {
-  if (parts.size() == 1 || parts[0].empty()) return {parts[0]};
-  ReplicaTensors sums;
-  if (sum_directly(parts, sums)) return sums;
-  // Summed once and then copied, so that every replica gets the same bits.
+  if (parts.size() == 1) return parts;
+  ReplicaTensors sums(parts.size(), std::vector<Tensor>(parts[0].size()));
+  sum_directly(parts, sums);
+  // The rest are summed once and then copied, so that every replica gets the same bits.
   const Scope first = eager_.device(to_string(devices_[replicas_[0]].name()));
-  sums.emplace_back();
   for (size_t i = 0; i < parts[0].size(); ++i) {
+    if (sums[0][i].has_value()) continue;
     EagerTensor total = eager_.constant(parts[0][i]);
     for (size_t r = 1; r < parts.size(); ++r)
       total = eager_.add(total, eager_.constant(parts[r][i]));
-    sums[0].push_back(total.tensor());
+    for (std::vector<Tensor>& list : sums) list[i] = total.tensor();
   }
   return sums;
 }
@@ -126,8 +135,7 @@ ReplicaTensors Reducer::sum(std::string_view meaning,
     if (workers_) buckets.emplace(sums[0]);
     return fmt::format("takes the {} of ({})", meaning, types);
   });
-  if (buckets) sums = {buckets->all_reduce(*workers_)};
-  sums.resize(replicas_.size(), std::vector(sums[0]));
+  if (buckets) sums.assign(replicas_.size(), buckets->all_reduce(*workers_));
   return sums;
 }
 

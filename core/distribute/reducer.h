@@ -38,13 +38,14 @@ class Reducer {
 
  private:
   ReplicaTensors sum_here(const ReplicaTensors& parts);
-  bool sum_directly(const ReplicaTensors& parts, ReplicaTensors& sums);
+  void sum_directly(const ReplicaTensors& parts, ReplicaTensors& sums);
 
   Devices devices_;
   std::vector<int> replicas_;
   std::shared_ptr<Workers> workers_;
   Eager eager_;
-  std::optional<std::unique_ptr<Collective>> collective_;  // Made on first use; null if none.
+  bool joined_ = false;
+  std::unique_ptr<Collective> collective_;  // Made on first use; null if there is none.
   int disagreements_ = 0;
 };
 

@@ -32,14 +32,15 @@ Replica::Values Replica::all_reduce(ReduceOp op, const Values& values) {
   return combine(op == ReduceOp::sum ? Aggregation::sum : Aggregation::mean, values);
 }
 
-Replica::Values Replica::combine(Aggregation how, const Values& values) {
+Replica::Values Replica::combine(Aggregation how, const Values& values, std::string_view purpose) {
   Eager& eager = shared_.seats[index_].eager;
   std::vector<Tensor> parts;
   for (const EagerTensor& value : values) {
     parts.push_back(contribution(eager, how, value, id()).tensor());
   }
   Values results;
-  for (const Tensor& sum : shared_.team.sum(index_, to_string(how), std::move(parts))) {
+  for (const Tensor& sum :
+       shared_.team.sum(index_, fmt::format("{}{}", how, purpose), std::move(parts))) {
     results.push_back(outcome(eager, how, eager.constant(sum, "all_reduce"),
                               values[results.size()].type().dtype, shared_.total));
   }
@@ -57,7 +58,8 @@ Replica::Values Replica::emit(std::string_view op, const Values& inputs, Attrs a
   if (is_update(op)) {
     if (variable->synchronization == Synchronization::on_write &&
         variable->aggregation != Aggregation::none) {
-      own_inputs[1] = combine(variable->aggregation, {inputs.at(1)})[0];
+      own_inputs[1] = combine(variable->aggregation, {inputs.at(1)},
+                              fmt::format(" for {} on {}", op, variable->label))[0];
     }
     if (!seat.saved.contains(variable)) seat.saved.emplace(variable, seat.eager.read(copy));
   }

@@ -16,6 +16,7 @@ struct Mirroring {
 };
 
 struct MirroredVariable : Mirroring {
+  std::string label;  ///< Unique, and the same on every worker.
   std::vector<EagerVariable> copies;
 };
 
@@ -66,8 +67,11 @@ struct Replica::Shared {
   Team team;
 };
 
+/// False for a read. Throws for any other op, since a second handle would reach only one copy.
 inline bool is_update(std::string_view op) {
-  return op.starts_with("Assign") && op.ends_with("VariableOp");
+  if (!op.ends_with("VariableOp"))
+    reject("{} cannot take a mirrored variable's handle. Use read().", op);
+  return op != "ReadVariableOp";
 }
 
 }  // namespace placelab

@@ -97,7 +97,8 @@ EagerVariable Strategy::variable(const EagerTensor& initial, Name name) {
   const std::string base(name.empty() ? "Variable" : name);
   const Tensor value = shared.reducer.broadcast(fmt::format("makes the variable '{}'", base),
                                                 [&] { return initial.tensor(); });
-  MirroredVariable mirrored{*shared.mirroring};
+  MirroredVariable mirrored{*shared.mirroring,
+                            fmt::format("variable {} ('{}')", shared.variables.size(), base)};
   shared.reducer.agree([&] {
     for (Replica::Shared::Seat& seat : shared.seats) {
       const size_t index = mirrored.copies.size();
@@ -174,7 +175,8 @@ EagerTensor Strategy::reduce(ReduceOp op, const PerReplica& values, std::optiona
 EagerTensor Strategy::combine(Aggregation how, const PerReplica& values, std::optional<int> axis) {
   Replica::Shared& shared = outside_run();
   const bool weighted = axis && how == Aggregation::mean;
-  const std::string meaning = axis ? fmt::format("{} over axis {}", how, *axis) : to_string(how);
+  const std::string meaning =
+      axis ? fmt::format("{} over axis {}", how, *axis) : fmt::format("{} outside run()", how);
   const std::vector<Tensor> sums = shared.reducer.sum(meaning, [&] {
     ReplicaTensors parts;
     for (int r = 0; r < shared.local(); ++r) {
@@ -202,8 +204,7 @@ Strategy::Values Strategy::emit(std::string_view op, const Values& inputs, Attrs
     update_copies(op, *variable, inputs.at(1));
     return {EagerTensor()};
   }
-  if (variable == nullptr || op != "ReadVariableOp" ||
-      variable->synchronization == Synchronization::on_write) {
+  if (variable == nullptr || variable->synchronization == Synchronization::on_write) {
     return emit_on(shared.eager, op, inputs, std::move(attrs), name, declared);
   }
   if (variable->aggregation == Aggregation::none) {
@@ -225,6 +226,9 @@ void Strategy::update_copies(std::string_view op, const MirroredVariable& variab
         variable.aggregation == Aggregation::sum) {
       if (op != "AssignVariableOp")
         reject("a variable that is summed on read can be added to only inside run()");
+      if (type.dtype == DType::int32 || type.dtype == DType::int64) {
+        reject("integers cannot be shared out evenly, so assign to this variable inside run()");
+      }
       // Each copy gets its share, so that a read gives the value back.
       value = outcome(shared.eager, Aggregation::mean, shared.eager.cast(given, DType::float64),
                       type.dtype, shared.total);
@@ -237,7 +241,7 @@ void Strategy::update_copies(std::string_view op, const MirroredVariable& variab
                          : eager.apply(op == "AssignAddVariableOp" ? "AddV2" : "Sub",
                                        {eager.read(copy), value}));
     }
-    return fmt::format("updates the variable '{}'", variable.copies[0].handle.placement().name);
+    return fmt::format("runs {} on {}", op, variable.label);
   });
   for (int r = 0; r < shared.local(); ++r)
     shared.seats[r].eager.assign(variable.copies[r], next[r]);

@@ -65,7 +65,7 @@ class Replica final : public Ops<EagerTensor> {
   Replica(Shared& shared, int index) : shared_(shared), index_(index) {}
   Values emit(std::string_view op, const Values& inputs, Attrs attrs, Name name,
               const std::vector<TensorType>& declared) override;
-  Values combine(Aggregation how, const Values& values);
+  Values combine(Aggregation how, const Values& values, std::string_view purpose = {});
 
   Shared& shared_;
   int index_;

@@ -152,6 +152,10 @@ TEST(Strategy, AFaultGivesOneErrorOnAllAndChangesNothing) {
               HasSubstr("replica 1 reduces (float32[2])"));
   EXPECT_THAT(outcome([](Replica& r) { r.all_reduce(ReduceOp::mean, {r.scalar(1.F)}); }),
               HasSubstr("replica 1 takes the mean"));
+  EXPECT_THAT(outcome([&](Replica& r) { r.assign_add(v, r.scalar(1.F)); }),
+              HasSubstr("on variable 0"));
+  EXPECT_THAT(outcome([&](Replica& r) { r.identity(v.handle); }),
+              HasSubstr("cannot take a mirrored"));
   EXPECT_THAT(outcome([](Replica&) {}), HasSubstr("replica 1 is done"));
   EXPECT_THAT(outcome([&](Replica&) { strategy.scalar(1.F); }),
               HasSubstr("cannot be used inside run"));

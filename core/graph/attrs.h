@@ -52,7 +52,7 @@ class Attrs {
     reject("attribute '{}' is missing or has the wrong type", name);
   }
   template <class T>
-  T get_or(std::string_view name, T fallback) const {
+  T get_or(std::string_view name, const T& fallback) const {
     const T* value = find<T>(name);
     return value != nullptr ? *value : fallback;
   }

@@ -80,7 +80,7 @@ TEST(Builder, ChecksBodies) {
   EXPECT_ERROR(g.neg(leaked), "another graph or body");
   EXPECT_ERROR(g.cond(g.constant({true, false}), integer, integer), "must be one bool");
   EXPECT_ERROR(
-      g.while_loop([&](const Outputs&) { return yes; },
+      g.while_loop([&](const Outputs&) { return g.scalar(true); },
                    [&](const Outputs&) { return Outputs{g.indices({1, 2})}; }, {g.scalar(0)}),
       "cannot go on with");
   const std::function<Outputs(const Outputs&)> forever = [&](const Outputs& in) {

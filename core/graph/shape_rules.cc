@@ -100,7 +100,7 @@ Shape transposed_shape(const Shape& input, const Tensor& permutation) {
 
 Shape reshaped_shape(const Shape& input, const Tensor& dims) {
   std::vector<std::int64_t> wanted = vector_of(dims, "the new shape");
-  const Shape asked(wanted);
+  Shape asked(wanted);
   const auto open = std::find(wanted.begin(), wanted.end(), kUnknown);
   if (std::count(open, wanted.end(), kUnknown) > 1) reject("only one dimension may be -1");
   const std::int64_t size = input.elements();

@@ -34,10 +34,17 @@ CostOptions CostPlanner::options_for(const Placement& placement, const Plan& pla
     const std::string origin = placement.graph.origin(node);
     if (const auto home = homes_.find(origin); home != homes_.end())
       options.pinned[node] = home->second;
-    if (in_step.contains(node)) continue;
+
     const auto variable = resources_.get<VariableState>(origin);
     const std::scoped_lock lock(variable->mutex);
-    if (!variable->value.has_value()) continue;
+    const auto use = in_step.find(node);
+    if (!variable->value.has_value()) {
+      // A step that reads it must be meant for later, when it has its declared size.
+      if (use != in_step.end() && !use->second) options.assumptions.variable_shapes[node] = {0};
+      continue;
+    }
+    options.assumptions.variable_shapes[node] = variable->value.shape();
+    if (use != in_step.end()) continue;
     options.capacity_bytes[std::max(devices_.memory_id(variable->value.memory()), 0)] -=
         static_cast<double>(variable->value.buffer().capacity);
   }
@@ -51,9 +58,23 @@ StepEstimate CostPlanner::estimate(const Placement& placement, const Plan& plan,
 }
 
 Improvement CostPlanner::improve(const Placement& placement, const Plan& plan,
-                                 std::vector<Shape> feed_shapes) const {
-  Improvement best = placelab::improve(placement, plan, profile_,
-                                       options_for(placement, plan, std::move(feed_shapes)));
+                                 const std::vector<Shape>& feed_shapes) {
+  variables_.clear();
+  std::vector<std::string> unsettled;
+  for (const NodeId node : placement.graph.sites[0].nodes) {
+    if (placement.graph.nodes[node].op != "VarHandleOp") continue;
+    const std::string origin = placement.graph.origin(node);
+    variables_.push_back(resources_.get<VariableState>(origin));
+    if (!homes_.contains(origin)) unsettled.push_back(origin);
+  }
+  const auto attempt = [&] {
+    return placelab::improve(placement, plan, profile_, options_for(placement, plan, feed_shapes));
+  };
+  Improvement best = attempt();
+  if (best.estimate.missing_bytes > 0 && !unsettled.empty()) {
+    for (const std::string& origin : unsettled) move(origin, 0);
+    best = attempt();
+  }
   if (best.estimate.missing_bytes > 0) {
     throw Error(ErrorCode::resource_exhausted,
                 "the cost policy found no placement that fits. {} Use smaller tensors{}.",
@@ -86,13 +107,25 @@ void CostPlanner::move_variables() {
   // Those that leave a GPU make room for those that come.
   for (const bool to_cpu : {true, false}) {
     for (const auto& [origin, device] : homes_) {
-      if (devices_.target().is_cpu(device) != to_cpu) continue;
-      const auto variable = resources_.get<VariableState>(origin);
-      const std::scoped_lock lock(variable->mutex);
-      if (variable->value.has_value())
-        variable->value = variable->value.to(devices_.memory(device));
+      if (devices_.target().is_cpu(device) == to_cpu) move(origin, device);
     }
   }
+}
+
+void CostPlanner::move(const std::string& origin, DeviceId device) {
+  const auto variable = resources_.get<VariableState>(origin);
+  const std::scoped_lock lock(variable->mutex);
+  if (variable->value.has_value()) variable->value = variable->value.to(devices_.memory(device));
+}
+
+CostPlanner::Holdings CostPlanner::holdings() const {
+  Holdings all;
+  all.reserve(variables_.size());
+  for (const auto& variable : variables_) {
+    const std::scoped_lock lock(variable->mutex);
+    all.emplace_back(&variable->value.memory(), variable->value.bytes());
+  }
+  return all;
 }
 
 }  // namespace placelab

@@ -24,9 +24,14 @@ class CostPlanner {
 
   StepEstimate estimate(const Placement& placement, const Plan& plan,
                         std::vector<Shape> feed_shapes) const;
-  /// Throws ResourceExhausted, saying how much is missing, if nothing fits.
+  /// If nothing fits, it takes the variables that are still free to move to the host, and tries
+  /// again. Then it throws ResourceExhausted, saying how much is missing.
   Improvement improve(const Placement& placement, const Plan& plan,
-                      std::vector<Shape> feed_shapes) const;
+                      const std::vector<Shape>& feed_shapes);
+
+  /// Where each variable's value is, and its size. A plan holds only while this stays the same.
+  using Holdings = std::vector<std::pair<const Memory*, std::int64_t>>;
+  Holdings holdings() const;
 
   /// Fixes the variables that `plan` uses where `placement` has them. True if any is new there,
   /// which outdates every earlier plan.
@@ -39,6 +44,7 @@ class CostPlanner {
   void make_room(const StepEstimate& step);
 
  private:
+  void move(const std::string& origin, DeviceId device);
   CostOptions options_for(const Placement& placement, const Plan& plan,
                           std::vector<Shape> feed_shapes) const;
 
@@ -46,7 +52,8 @@ class CostPlanner {
   CostOptions options_;
   Devices devices_;
   Resources& resources_;
-  std::map<std::string, DeviceId> homes_;  // By the handle's origin.
+  std::vector<std::shared_ptr<VariableState>> variables_;  // As of the last improve().
+  std::map<std::string, DeviceId> homes_;                  // By the handle's origin.
 };
 
 }  // namespace placelab

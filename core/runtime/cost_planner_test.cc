@@ -72,6 +72,50 @@ TEST(CostPolicy, SpreadsVariablesThatOneGpuCannotHold) {
   EXPECT_THAT(used, ::testing::IsSupersetOf({"GPU:0", "GPU:1"}));
 }
 
+TEST(CostPolicy, RefusesNothingThatTensorFlowsPlacementRuns) {
+  GraphBuilder g;
+  const Scope gpu = g.device("GPU:0");
+  const Variable v = g.variable(g.fill(g.indices({768, 1024}), g.scalar(1.F)));
+  const Output rows = g.sum(g.read(v), {{-1}});
+  const Output init = g.initializer();
+  Session session(g, small_gpus(1, 4), kCost);
+  session.eval(init);
+  EXPECT_EQ(session.eval(rows).to_doubles()[0], 1024);
+}
+
+TEST(CostPolicy, CountsAnOldValueThatOutlivesItsUpdate) {
+  GraphBuilder g;
+  const Output x = g.placeholder(DType::float32, {512, 512});
+  const Variable v = g.variable(g.neg(x));
+  const Output init = g.initializer();
+  const Output w = g.read(v);
+  const Output gradient = g.matmul(x, w);
+  const Outputs step = {g.assign_sub(v, gradient), g.matmul(gradient, w)};
+  const Devices devices = virtual_gpus(1);
+  Session session(g, devices);
+  session.eval(init, {{x, ones(512)}});
+  const StepEstimate estimate = session.estimate(step, {{x, ones(512)}});
+  session.run(step, {{x, ones(512)}});
+  EXPECT_EQ(devices.memory(1).usage().peak_bytes, 4 << 20);
+  EXPECT_EQ(estimate.peak_bytes.at(devices.names()[1]), 4 << 20);
+}
+
+TEST(CostPolicy, PlansAgainWhenVariablesTakeMemoryAndClearsThoseThatAreFree) {
+  GraphBuilder g;
+  const Output x = g.placeholder(DType::float32, {512, 512});
+  const Output y = g.matmul(g.matmul(x, x), x);
+  const Output pinned = g.on("GPU:0", [&] { return g.fill(g.indices({3 << 18}), g.scalar(1.F)); });
+  const Variable v = g.variable(g.random_normal(g.indices({3 << 17}), DType::float32, 1));
+  const Output value = g.read(v);
+  const Output init = g.initializer();
+  Session session(g, small_gpus(1, 4), kCost);
+  session.eval(y, {{x, ones(512)}});
+  session.eval(init);
+  EXPECT_EQ(session.eval(y, {{x, ones(512)}}).to_doubles()[0], 512 * 512);
+  EXPECT_EQ(session.eval(pinned).size(), 3 << 18);
+  EXPECT_EQ(session.eval(value).size(), 3 << 17);
+}
+
 TEST(CostPolicy, TheFirstStepToUseAVariableDecidesWhereItStays) {
   GraphBuilder g;
   const Output x = g.placeholder(DType::float32, {Shape::kUnknown, 64});

@@ -32,7 +32,7 @@ class Session::State {
   StepEstimate estimate(const Outputs& fetches, const Feeds& feeds, const RunOptions& options) {
     Key key = make_key(fetches, feeds, options);
     const std::scoped_lock lock(mutex_);
-    const auto& [executor, improved] = prepare(std::move(key), feeds);
+    const auto& [executor, improved, holdings] = prepare(std::move(key), feeds);
     return improved ? *improved
                     : planner().estimate(executor->placement(), executor->plan(), shapes_of(feeds));
   }
@@ -56,6 +56,7 @@ class Session::State {
   struct Prepared {
     std::shared_ptr<const Executor> executor;
     std::optional<StepEstimate> improved;
+    CostPlanner::Holdings holdings;  // That the improvement was made for.
   };
 
   // Feeds of ever new shapes must not fill the memory with plans.
@@ -69,7 +70,7 @@ class Session::State {
 
   CostPlanner& planner() {
     if (planner_) return *planner_;
-    if (options_.loop_trips < 0) reject("loop_trips cannot be negative");
+    if (options_.loop_trips < 1) reject("loop_trips must be at least 1");
     return planner_.emplace(load_profile(options_.machine, options_.host),
                             CostOptions{.assumptions = {.loop_trips = options_.loop_trips},
                                         .override = options_.override},
@@ -80,12 +81,13 @@ class Session::State {
     // A new node that cannot be placed does not cut off the old ones, or their variables.
     if (!is_placed(key.first)) place_new_nodes();
     auto cached = plans_.find(key);
-    if (cached == plans_.end()) {
+    if (cached == plans_.end() ||
+        (cached->second.improved && cached->second.holdings != planner().holdings())) {
       Prepared fresh = make_prepared(key.first, feeds);
       if (plans_.size() >= kMaxPlans) plans_.clear();
-      cached = plans_.emplace(std::move(key), std::move(fresh)).first;
+      cached = plans_.insert_or_assign(std::move(key), std::move(fresh)).first;
     }
-    const auto& [executor, improved] = cached->second;
+    const auto& [executor, improved, holdings] = cached->second;
     if (improved && latest_ != executor->shared_placement()) {
       latest_ = executor->shared_placement();
       planner().make_room(*improved);
@@ -107,7 +109,7 @@ class Session::State {
     plan = make_plan(shared_->graph, best.placement, request);
     const auto placement = std::make_shared<const Placement>(std::move(best.placement));
     return {std::make_shared<const Executor>(placement, std::move(plan), devices_, resources_),
-            std::move(best.estimate)};
+            std::move(best.estimate), planner().holdings()};
   }
 
   bool is_placed(const PlanRequest& request) const {

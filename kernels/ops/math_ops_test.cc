@@ -80,7 +80,7 @@ TEST_P(Math, SumsKeepTheirPrecision) {
                       {2}, {0.1, 0.1}, 16));
   EXPECT_TRUE(is_near(out(e().mean(e().constant({INT32_MAX, INT32_MAX}))), {}, {INT32_MAX}));
   const EagerTensor odd =
-      in(tensor_of(DType::float32, {3, 2}, {1, NAN, 1, INFINITY, INFINITY, -INFINITY}));
+      in(tensor_of(DType::float32, {3, 2}, {1, NAN, 1, INFINITY, INFINITY, -HUGE_VAL}));
   EXPECT_TRUE(is_near(out(e().sum(odd, {{1}})), {3}, {NAN, INFINITY, NAN}));
 }
 

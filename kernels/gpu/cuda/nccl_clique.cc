@@ -24,6 +24,7 @@ struct Nccl {
   bool complete = true;
   decltype(&ncclCommInitAll) init_all = find<decltype(ncclCommInitAll)>("ncclCommInitAll");
   decltype(&ncclCommDestroy) destroy = find<decltype(ncclCommDestroy)>("ncclCommDestroy");
+  decltype(&ncclCommAbort) abort = find<decltype(ncclCommAbort)>("ncclCommAbort");
   decltype(&ncclGroupStart) group_start = find<decltype(ncclGroupStart)>("ncclGroupStart");
   decltype(&ncclGroupEnd) group_end = find<decltype(ncclGroupEnd)>("ncclGroupEnd");
   decltype(&ncclAllReduce) all_reduce = find<decltype(ncclAllReduce)>("ncclAllReduce");
@@ -66,11 +67,12 @@ class NcclClique final : public Clique {
           "ncclCommInitAll");
   }
 
+  // After a failure some cards may be waiting for others that never launched. Aborting frees them.
   ~NcclClique() override {
     for (ncclComm_t comm : comms_) {
-      const ncclResult_t status = nccl().destroy(comm);
+      const ncclResult_t status = failed_ ? nccl().abort(comm) : nccl().destroy(comm);
       if (status != ncclSuccess)
-        std::fprintf(stderr, "placelab: ncclCommDestroy: %s\n", nccl().error_text(status));
+        std::fprintf(stderr, "placelab: closing NCCL failed: %s\n", nccl().error_text(status));
     }
   }
 
@@ -86,6 +88,7 @@ class NcclClique final : public Clique {
       }
     }
     const ncclResult_t ended = nccl().group_end();
+    failed_ = status != ncclSuccess || ended != ncclSuccess;
     check(status, "ncclAllReduce");
     check(ended, "ncclGroupEnd");
   }
@@ -93,6 +96,7 @@ class NcclClique final : public Clique {
  private:
   std::vector<cudaStream_t> streams_;
   std::vector<ncclComm_t> comms_;
+  bool failed_ = false;
 };
 
 }  // namespace
