@@ -12,10 +12,11 @@ namespace {
 
 constexpr std::string_view kLeaving = "has exited";
 
-// MPI counts in int.
+// MPI counts in int. It also takes a scratch buffer in proportion to each call, whose page faults
+// make one large call several times slower than its pieces.
 template <class Transfer>
 void in_pieces(const Tensor& tensor, const Transfer& transfer) {
-  constexpr std::int64_t kPiece = 1 << 27;
+  constexpr std::int64_t kPiece = 1 << 20;
   for (std::int64_t done = 0; done < tensor.size(); done += kPiece) {
     transfer(done * size_of(tensor.dtype()),
              static_cast<int>(std::min(kPiece, tensor.size() - done)));

@@ -36,7 +36,7 @@ Json Runner::run(const Sweep& sweep) {
       try {
         GraphBuilder graph;
         const Workload workload = sweep.build(graph, variant, size);
-        if (sweep.compares != Compares::gpus) measure_cpu({point, graph, workload}, sweep.modes[0]);
+
         if (sweep.compares == Compares::policies) {
           compare_policies({point, graph, workload}, sweep.modes[0]);
         } else {
@@ -69,7 +69,7 @@ void Runner::add(Json point, const Json& mode, const std::string& series, const 
   points_.push_back(std::move(point));
 }
 
-void Runner::measure_cpu(const Case& at, const Mode& mode) {
+void Runner::measure_cpu(const Case& at, const Mode& mode, bool is_baseline) {
   Json figures = measured(at.graph, at.workload, cpu_, mode, {}, effort_);
   if (host_ && !figures.contains("error")) {
     const double predicted_us =
@@ -77,7 +77,7 @@ void Runner::measure_cpu(const Case& at, const Mode& mode) {
     figures["predicted_us"] = predicted_us;
     cpu_errors_.push_back(std::abs(predicted_us / figures["time_us"].get<double>() - 1));
   }
-  add(at.point, nullptr, "CPU", "measured", figures);
+  add(at.point, is_baseline ? Json() : Json(mode.name), "CPU", "measured", figures);
 }
 
 void Runner::measure_gpu(const Case& at, const Mode& mode, const std::string& series,
@@ -98,10 +98,12 @@ void Runner::measure_gpu(const Case& at, const Mode& mode, const std::string& se
 void Runner::model(const Case& at, const Mode& mode, const std::string& series,
                    const Profile& profile, int gpus, Policy policy) {
   const double time_us = modelled_us(at.graph, at.workload, profile, gpus, mode, policy);
-  add(at.point, mode.name, series, "modelled", {{"time_us", time_us}, {"profile", profile.name}});
+  add(at.point, gpus == 0 ? Json() : Json(mode.name), series, "modelled",
+      {{"time_us", time_us}, {"profile", profile.name}});
 }
 
 void Runner::compare_devices(const Case& at, const Sweep& sweep) {
+  if (sweep.compares == Compares::devices) measure_cpu(at, sweep.modes[0], true);
   for (const Mode& mode : sweep.modes) {
     if (gpu_.size() > 1) measure_gpu(at, mode, gpu_[1].description(), Policy::tensorflow);
     for (const Profile& profile : profiles_)
@@ -116,7 +118,9 @@ void Runner::compare_policies(const Case& at, const Mode& mode) {
     if (gpu_.size() > 1) measure_gpu(at, mode, fmt::format("{}, this card", name), policy);
     model(at, mode, fmt::format("{}, {}", name, profile.gpu.value().name), profile, 1, policy);
   }
+  // The baseline is modelled too, so that the model's error favours no policy.
   model(at, mode, "all on the CPU", profile, 0, Policy::tensorflow);
+  measure_cpu(at, mode, false);
 }
 
 }  // namespace placelab::bench

@@ -39,7 +39,7 @@ class Runner {
 
   void add(Json point, const Json& mode, const std::string& series, const char* source,
            const Json& figures);
-  void measure_cpu(const Case& at, const Mode& mode);
+  void measure_cpu(const Case& at, const Mode& mode, bool is_baseline);
   void measure_gpu(const Case& at, const Mode& mode, const std::string& series, Policy policy);
   void model(const Case& at, const Mode& mode, const std::string& series, const Profile& profile,
              int gpus, Policy policy);

@@ -111,11 +111,13 @@ class Comparison {
   void narrow_groups(const CostOptions& options) {
     for (NodeId id = 0; id < placement_.graph.size(); ++id) {
       if (step_.node_groups[id] < 0) continue;
-      const Node& node = placement_.graph.nodes[id];
+      const FlatNode& node = placement_.graph.nodes[id];
       const Support support = target_.support(node);
       DeviceName request = DeviceName::parse(node.device.view()).value_or(DeviceName());
-      // A request that TensorFlow has set aside binds nobody. None is taken out of its task.
-      if (options.override || !request.matches(target_.devices()[placement_.nodes[id].device])) {
+      // A request binds nobody if TensorFlow set it aside, or made it up for plumbing. No node is
+      // taken out of its task.
+      if (options.override || node.generated ||
+          !request.matches(target_.devices()[placement_.nodes[id].device])) {
         request = target_.devices()[placement_.nodes[id].device];
         request.type = {};
         request.id = DeviceName::kAny;

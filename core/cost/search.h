@@ -12,7 +12,7 @@ struct SearchOptions {
   /// A schedule to beat, and to stay close to where a change gains nothing. It must be valid.
   std::optional<Schedule> baseline;
   /// About how many tasks and edges to simulate in all. Not a time, so that results repeat.
-  std::int64_t effort = 150'000'000;
+  std::int64_t effort = 100'000'000;
 };
 
 struct Found {

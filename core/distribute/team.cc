@@ -27,15 +27,24 @@ void Team::dismiss() {
   threads_.clear();
 }
 
-// Not std::barrier, which spins: replicas often outnumber the cores.
+// Waking a sleeping thread takes longer than most waits, so first it only yields. It does not
+// spin, since replicas often outnumber the cores.
 void Team::wait_for_all() {
   std::unique_lock lock(mutex_);
-  if (++waiting_ < size_)
-    return everyone_here_.wait(lock, [&, mine = round_] { return round_ != mine; });
-  waiting_ = 0;
-  ++round_;
+  const auto passed = [this, mine = round_.load()] { return round_ != mine; };
+  const bool last = ++waiting_ >= size_;
+  if (last) {
+    waiting_ = 0;
+    ++round_;
+  }
   lock.unlock();
-  everyone_here_.notify_all();
+  if (last) return everyone_here_.notify_all();
+  for (int turn = 0; turn < 200; ++turn) {
+    if (passed()) return;
+    std::this_thread::yield();
+  }
+  lock.lock();
+  everyone_here_.wait(lock, passed);
 }
 
 void Team::serve(int replica) {

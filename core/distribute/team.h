@@ -1,6 +1,7 @@
 // Internal.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -56,7 +57,7 @@ class Team {
   std::mutex mutex_;
   std::condition_variable everyone_here_;
   int waiting_ = 0;
-  std::uint64_t round_ = 0;
+  std::atomic<std::uint64_t> round_ = 0;
   std::vector<std::jthread> threads_;
 };
 

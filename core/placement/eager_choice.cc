@@ -11,18 +11,20 @@ bool is_small_integer_on_host(const EagerInput& input) {
 
 }  // namespace
 
-EagerChoice choose_eager_device(const Node& node, std::span<const EagerInput> inputs,
-                                const Target& target, bool soft, bool pin_small_ops) {
+EagerChoice choose_eager_device(const Node& node, const DeviceName& request,
+                                std::span<const EagerInput> inputs, const Target& target, bool soft,
+                                bool pin_small_ops) {
   const Support support = target.support(node);
-  const std::string op = typed_op(node, target.catalog());
-  if (target.candidates({}, support).empty()) {
-    throw Error(ErrorCode::not_found, "{} has no kernel on any of {}. Use another type or op.", op,
-                target.listing());
+  const auto op = [&] { return typed_op(node, target.catalog()); };
+  if (std::none_of(support.begin(), support.end(),
+                   [](auto kernel) { return kernel.has_value(); })) {
+    throw Error(ErrorCode::not_found, "{} has no kernel on any of {}. Use another type or op.",
+                op(), target.listing());
   }
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (inputs[i].type.dtype != DType::resource) continue;
     if (!support[target.type_index(inputs[i].device)]) {
-      reject("{} has no kernel on {}, where its variable is", op, target.brief(inputs[i].device));
+      reject("{} has no kernel on {}, where its variable is", op(), target.brief(inputs[i].device));
     }
     return {inputs[i].device, ReasonCode::resource, i};
   }
@@ -31,7 +33,6 @@ EagerChoice choose_eager_device(const Node& node, std::span<const EagerInput> in
     return {0, ReasonCode::small_op};
   }
 
-  const DeviceName request = DeviceName::parse(node.device.view()).value_or(DeviceName());
   const DeviceName task{request.job, request.replica, request.task};
   std::vector<DeviceId> found = target.candidates(request, support);
   if (found.empty() && soft) found = target.candidates(task, support);
@@ -39,7 +40,7 @@ EagerChoice choose_eager_device(const Node& node, std::span<const EagerInput> in
   const std::string why = target.matching(request).empty()
                               ? fmt::format("the devices are {}", target.listing())
                               : "it has no kernel there";
-  reject("{} asks for {}, but {}. Ask for another device{}.", op, request.brief(), why,
+  reject("{} asks for {}, but {}. Ask for another device{}.", op(), request.brief(), why,
          target.matching(task).empty() ? "" : ", or turn on soft placement");
 }
 

@@ -38,6 +38,19 @@ TEST(CostPolicy, CutsBetweenLargeOpsAndTinyOnes) {
   EXPECT_EQ(session.copies({y}, {{x, ones(1024)}}).size(), 2);
 }
 
+TEST(CostPolicy, IsNotHeldByThePlumbingOfAFunctionsLoop) {
+  GraphBuilder g;
+  const auto body = [&](const Outputs& in) {
+    return g.while_loop([&](const Outputs& s) { return g.less(s[0], g.scalar(9.F)); },
+                        [&](const Outputs& s) { return Outputs{g.add(s[0], in[0])}; }, in);
+  };
+  const Output y = g.call(body, {g.scalar(1.F)})[0];
+  Session session(g, virtual_gpus(1), kCost);
+  const StepEstimate estimate = session.estimate({y});
+  EXPECT_EQ(estimate.time_us, estimate.cpu_time_us);
+  EXPECT_THAT(session.copies({y}), IsEmpty());
+}
+
 TEST(CostPolicy, SaysHowMuchIsMissing) {
   GraphBuilder g;
   const Output y = g.on("GPU:0", [&] { return g.fill(g.indices({3 << 18}), g.scalar(1.F)); });
@@ -156,7 +169,8 @@ TEST(CostPolicy, KeepsValuesRequestsAndGroupsAndIsNeverSlower) {
     const std::vector<NodePlacement> after = session.placements();
     for (NodeId id = 0; id < before.graph.size(); ++id) {
       ASSERT_EQ(after[id].device, after[before.nodes[id].group].device);
-      ASSERT_TRUE(override || !before.describe(id).is_on(after[id].requested) ||
+      ASSERT_TRUE(override || after[id].generated ||
+                  !before.describe(id).is_on(after[id].requested) ||
                   after[id].is_on(after[id].requested));
     }
   }

@@ -69,6 +69,7 @@ struct Eager::Context {
   Devices devices;
   EagerOptions options;
   DeviceName scope;
+  Symbol scope_name;
   Resources random_streams;
   std::map<std::string, int, std::less<>> uses;
   Recorder* recorder = nullptr;
@@ -93,7 +94,11 @@ Scope Eager::device(std::optional<std::string_view> name) {
   DeviceName& scope = context_->scope;
   const DeviceName base = scope.empty() ? context_->devices[0].name() : scope;
   const DeviceName inner = name ? base.overlaid(DeviceName::parse_scope(*name)) : DeviceName();
-  return Scope([&scope, outer = std::exchange(scope, inner)] { scope = outer; });
+  return Scope([this, outer = std::exchange(scope, inner),
+                outer_name = std::exchange(context_->scope_name, Symbol(to_string(inner)))] {
+    context_->scope = outer;
+    context_->scope_name = outer_name;
+  });
 }
 
 EagerTensor Eager::constant(const Tensor& value, Name name) {
@@ -177,10 +182,11 @@ Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs
   }
   Node made =
       make_node(context.unique_name(name.empty() ? op : name), op, operands, std::move(attrs));
-  made.device = Symbol(to_string(context.scope));
+  made.device = context.scope_name;
   if (!declared.empty()) made.outputs = declared;
-  const EagerChoice choice = choose_eager_device(
-      made, sources, target, context.options.soft_placement, context.options.pin_small_ops);
+  const EagerChoice choice =
+      choose_eager_device(made, context.scope, sources, target, context.options.soft_placement,
+                          context.options.pin_small_ops);
   const std::shared_ptr<Origin> origin(new Origin{context.devices, std::move(made), choice});
   Node& node = origin->node;
   const KernelDef* def = catalog.find(node, target.devices()[choice.device].type);

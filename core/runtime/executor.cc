@@ -80,6 +80,7 @@ class Executor::Run {
     const Node& node = placement_.graph.nodes[step.node];
     const auto run = [&](size_t index, std::vector<Tensor>& values) {
       block(step.blocks[index], instruction.blocks[index], values);
+      if (recorder_ != nullptr) record_handovers(step.blocks[index].results, node);
     };
     const bool branches = step.kind == Step::Kind::branch;
     const size_t chosen = branches ? choose(slots_[step.inputs[0]], step.blocks.size(), node) : 0;
@@ -131,8 +132,19 @@ class Executor::Run {
       }
       recorder_->op(std::move(op), *instruction.worker, work);
     } else {
+      // A loop takes all its inputs, a branch its selector, and a call only passes them on.
+      const size_t taken = step.kind == Step::Kind::loop     ? step.inputs.size()
+                           : step.kind == Step::Kind::branch ? 1
+                                                             : 0;
+      record_handovers(std::span(step.inputs).first(taken), placement_.graph.nodes[step.node]);
       work();
     }
+  }
+
+  void record_handovers(std::span<const SlotId> ids, const Node& node) {
+    for (const SlotId id : ids)
+      recorder_->handover(placement_.graph.tensor_name(executor_.plan_.slots[id].tensor),
+                          node.name);
   }
 
   const Executor& executor_;

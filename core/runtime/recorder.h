@@ -19,6 +19,10 @@ class Recorder {
   void op(Trace::Op op, Device& worker, const std::function<void()>& work);
   void transfer(Copy copy, std::string consumer, const std::function<void()>& work);
 
+  void handover(std::string tensor, std::string node) {
+    trace_.handovers.emplace(std::move(tensor), std::move(node));
+  }
+
   /// Waits for the devices, which must still exist.
   Trace finish();
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/placement/results.h"
@@ -26,6 +28,8 @@ struct Trace {
 
   std::vector<Op> ops;
   std::vector<Transfer> transfers;
+  /// Internal. Each tensor that went to a branch, a loop or a call, with that node's name.
+  std::set<std::pair<std::string, std::string>> handovers;
 
   /// JSON for chrome://tracing and Perfetto, with a lane for each device and each link.
   std::string to_chrome_json() const;

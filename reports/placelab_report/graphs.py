@@ -34,14 +34,17 @@ def _producer(tensor: str) -> str:
 def to_dot(picture: Picture) -> str:
     """Ops are boxes in their device's colour. Feeds, fetches and bodies' edges are plain text."""
     copies = {(_producer(copy.tensor), copy.consumer): copy for copy in picture.copies}
-    used = {_producer(name) for op in picture.ops for name in op.inputs}
+    edges = [(_producer(name), op.name) for op in picture.ops for name in op.inputs]
+    edges += [
+        (_producer(name), node) for name, node in picture.handovers if _producer(name) != node
+    ]
+    used = {source for source, _ in edges}
     # A scalar or an index that needs no copy would only crowd a large drawing.
     copied = {source for source, _ in copies}
-    crowded = len(picture.ops) > 12
+    crowded = len(picture.ops) > 7
     hidden = {
         op.name for op in picture.ops if crowded and op.op == "Const" and op.name in used - copied
     }
-    edges = [(_producer(name), op.name) for op in picture.ops for name in op.inputs]
     ids: dict[str, str] = {}
     lines = []
 
@@ -55,7 +58,9 @@ def to_dot(picture: Picture) -> str:
     for op in picture.ops:
         if op.name not in hidden:
             where = op.device + (", host memory" if op.host_memory else "")
-            label = _quoted(op.name.rpartition("/")[2] + _times(op.runs), f"{op.op} · {where}")
+            short = op.name.rpartition("/")[2]
+            kind = "" if short.startswith(op.op) else f"{op.op} · "
+            label = _quoted(short + _times(op.runs), kind + where)
             style = "rounded,filled" + (",dashed" if op.host_memory else "")
             node(op.name, f'label={label} fillcolor="{colour_of(op.device)}" style="{style}"')
     for source, target in dict.fromkeys([*edges, *copies]):
@@ -68,7 +73,7 @@ def to_dot(picture: Picture) -> str:
             marks = f'label={label} color="{COPY_COLOUR}" fontcolor="{COPY_COLOUR}" penwidth=2'
         lines.append(f"{node(source)} -> {node(target)} [{marks}];")
     font = 'fontname="Helvetica,Arial,sans-serif" fontsize=10'
-    direction = "LR" if crowded and len(picture.ops) - len(hidden) > 12 else "TB"
+    direction = "LR" if sum(not consumer for _, consumer in copies) > 4 else "TB"
     return "\n".join(
         [
             f"digraph {{ bgcolor=transparent rankdir={direction} ranksep=0.25 nodesep=0.2;",

@@ -33,7 +33,7 @@ class Panel:
         """Where more replicas stop paying, or else where the line overtakes the baseline."""
         if self.x_label == "replicas":
             return min(line.times.items(), key=lambda point: point[1])
-        found = crossover(self.baseline, line) if self.baseline else None
+        found = crossover(self.baseline, line) if self.baseline and self.verdict(line) else None
         return found if found and found[0] > min(line.times) else None
 
     def verdict(self, line: Line) -> str:
@@ -41,7 +41,8 @@ class Panel:
         if self.x_label == "replicas":
             return f"fastest on {min(line.times, key=lambda x: line.times[x]):g}"
         shared = sorted(line.times.keys() & self.baseline.times.keys()) if self.baseline else []
-        if not shared or self.baseline is None:
+        # A measurement beside a modelled baseline shows only how good the model is.
+        if not shared or self.baseline is None or line.source == "measured" != self.baseline.source:
             return ""
         found = crossover(self.baseline, line)
         if found is not None:

@@ -71,6 +71,7 @@ class Picture:
     title: str
     ops: list[Op]
     copies: list[Copy]
+    handovers: list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,8 @@ def _record(kind: type[Record], row: dict[str, Any], **replaced: Any) -> Record:
 
 def _picture(row: dict[str, Any]) -> Picture:
     copies = [_record(Copy, copy, source=copy["from"]) for copy in row["copies"]]
-    return Picture(row["title"], [_record(Op, op) for op in row["ops"]], copies)
+    handovers = [(tensor, node) for tensor, node in row.get("handovers", [])]
+    return Picture(row["title"], [_record(Op, op) for op in row["ops"]], copies, handovers)
 
 
 def _scenario(row: dict[str, Any]) -> Scenario:

@@ -38,7 +38,10 @@ Json to_json(const Scenario::Picture& picture) {
                    {"to", brief(copy.to)},
                    {"bytes", copy.bytes.value_or(0)}});
   }
-  return {{"title", picture.title}, {"ops", ops}, {"copies", copies}};
+  Json handovers = Json::array();
+  for (const auto& [tensor, node] : picture.trace.handovers)
+    handovers.push_back(Json::array({tensor, node}));
+  return {{"title", picture.title}, {"ops", ops}, {"copies", copies}, {"handovers", handovers}};
 }
 
 }  // namespace placelab::scenarios
