@@ -154,7 +154,8 @@ std::vector<Sweep> sweeps(bool full) {
        "Each step takes n×n float32 matrices from the host and returns its result there. The "
        "tensorflow policy "
        "puts everything on the GPU. The cost policy takes the better device, or splits the work "
-       "between the two.",
+       "between the two. "
+       "Where it keeps all on the CPU, its line hides the black one.",
        "n",
        {"square root", "product", "product, then tiny ops", "scatter loop"},
        {{"", false, true}},
