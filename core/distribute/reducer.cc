@@ -9,10 +9,9 @@ namespace {
 constexpr char kFailed = '!';
 
 std::string types_of(const std::vector<Tensor>& tensors) {
-  std::string text;
-  for (const Tensor& tensor : tensors)
-    text += (text.empty() ? "" : ", ") + to_string(tensor.type());
-  return text;
+  std::vector<TensorType> types;
+  for (const Tensor& tensor : tensors) types.push_back(tensor.type());
+  return join(types);
 }
 
 [[noreturn]] void throw_disagreement(const std::vector<std::string>& intents) {

@@ -3,6 +3,16 @@
 namespace placelab {
 namespace {
 
+// Each variable of the graph, with its origin. They are made only at the top level.
+std::vector<std::pair<NodeId, std::string>> all_variables(const Placement& placement) {
+  std::vector<std::pair<NodeId, std::string>> variables;
+  for (const NodeId node : placement.graph.sites[0].nodes) {
+    if (placement.graph.nodes[node].op != "VarHandleOp") continue;
+    variables.emplace_back(node, placement.graph.origin(node));
+  }
+  return variables;
+}
+
 // Each variable in the plan, and whether anything does more than assign to it.
 std::map<NodeId, bool> variables_in(const Placement& placement, const Plan& plan) {
   std::map<NodeId, bool> variables;
@@ -29,9 +39,7 @@ CostOptions CostPlanner::options_for(const Placement& placement, const Plan& pla
     options.capacity_bytes.push_back(static_cast<double>(devices_.memory(device).capacity_bytes()));
   }
   const std::map<NodeId, bool> in_step = variables_in(placement, plan);
-  for (const NodeId node : placement.graph.sites[0].nodes) {
-    if (placement.graph.nodes[node].op != "VarHandleOp") continue;
-    const std::string origin = placement.graph.origin(node);
+  for (const auto& [node, origin] : all_variables(placement)) {
     if (const auto home = homes_.find(origin); home != homes_.end())
       options.pinned[node] = home->second;
 
@@ -61,9 +69,7 @@ Improvement CostPlanner::improve(const Placement& placement, const Plan& plan,
                                  const std::vector<Shape>& feed_shapes) {
   variables_.clear();
   std::vector<std::string> unsettled;
-  for (const NodeId node : placement.graph.sites[0].nodes) {
-    if (placement.graph.nodes[node].op != "VarHandleOp") continue;
-    const std::string origin = placement.graph.origin(node);
+  for (const auto& [node, origin] : all_variables(placement)) {
     variables_.push_back(resources_.get<VariableState>(origin));
     if (!homes_.contains(origin)) unsettled.push_back(origin);
   }
