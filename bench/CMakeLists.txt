@@ -23,3 +23,8 @@ if(TARGET placelab_mpi)
   add_dependencies(scenarios worker)
   add_dependencies(sweeps worker)
 endif()
+
+if(PLACELAB_WITH_CUDA)
+  add_executable(gpu_peers gpu_peers.cc)
+  target_link_libraries(gpu_peers PRIVATE placelab_sweeps CUDA::cudart_static CUDA::cublas)
+endif()

@@ -14,7 +14,7 @@ constexpr int kUnrollLimit = 200'000;
 // A copy to or from the host passes through pinned chunks, as in GpuQueue.
 Link host_link(const LinkProfile& link, double gb_per_s, int gpu, bool from_gpu) {
   const auto [slower, faster] = std::minmax(gb_per_s, link.staging_gb_per_s);
-  return {link.latency_us, 1e3 * slower, 2 << 20, 1e3 * faster, gpu, true, from_gpu};
+  return {link.latency_us, 1e3 * slower, 8 << 20, 1e3 * faster, gpu, true, from_gpu};
 }
 
 Machine make_machine(const Target& target, const Profile& profile) {

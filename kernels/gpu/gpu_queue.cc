@@ -16,7 +16,7 @@ Region part_of(const Buffer& buffer, std::int64_t offset, std::int64_t bytes) {
 
 // One core's memcpy is slower than a PCIe 4 link.
 void stage(const void* source, void* target, std::int64_t bytes) {
-  parallel_for(bytes, 256 << 10, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(bytes, 64 << 10, [&](std::int64_t begin, std::int64_t end) {
     std::memcpy(static_cast<std::byte*>(target) + begin,
                 static_cast<const std::byte*>(source) + begin, end - begin);
   });

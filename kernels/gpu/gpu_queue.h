@@ -51,8 +51,8 @@ class GpuQueue final : public Memory {
   class CliqueCollective;
 
   // Copies pass through a ring of pinned chunks, so that the host fills one while the link
-  // carries another.
-  static constexpr std::int64_t kChunkBytes = 2 << 20;
+  // carries another. On an H100, chunks of 2 MiB gave large copies little more than half the rate.
+  static constexpr std::int64_t kChunkBytes = 8 << 20;
   struct Chunk {
     void* data = nullptr;
     std::unique_ptr<Event> copied;

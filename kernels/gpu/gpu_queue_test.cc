@@ -47,7 +47,7 @@ TEST_P(Queue, AnUploadWaitsForTheLastReaderOfARecycledBuffer) {
 }
 
 TEST_P(Queue, AChunkIsNotRefilledBeforeItHasLeft) {
-  std::vector<std::int32_t> values(3'000'001);  // More than the ring of chunks holds.
+  std::vector<std::int32_t> values(9'000'001);  // More than the ring of chunks holds.
   std::iota(values.begin(), values.end(), 0);
   const Tensor back = Tensor::of(values).to(gpu().memory()).to_host();
   EXPECT_TRUE(std::equal(values.begin(), values.end(), back.values<std::int32_t>().begin()));
@@ -65,6 +65,17 @@ TEST_P(Queue, ATimestampIsReadOnlyOnceItHasPassed) {
   const auto start = gpu().stamp();
   const Tensor y = negated(x);
   EXPECT_GE(gpu().stamp()->micros_since(*start), 0);
+}
+
+// So that NCCL's calls run where there is only one card.
+TEST_P(Queue, ACliqueOfOneSumsInTheStreamsOrder) {
+  const std::array<Device*, 1> members = {&gpu()};
+  const std::unique_ptr<Collective> clique = gpu().join(members);
+  if (!clique) GTEST_SKIP() << "it needs a card and NCCL";
+  const std::vector sums = {upload(0), upload(0, 0, 3)};
+  clique->all_reduce({{negated(upload(1)), upload(2, 0, 3)}}, {sums});
+  EXPECT_TRUE(all_are(negated(sums[0]), 1));
+  EXPECT_TRUE(all_are(sums[1], 2));
 }
 
 TEST_P(Queue, APeerWaitsForWhatItIsSent) {

@@ -43,7 +43,7 @@ TEST_P(Math, MatMulPassesOnNanAndInfinity) {
 TEST_P(Math, SumAndMeanMatchFloat64OverEverySetOfAxes) {
   for (const DType dtype : kNumberTypes) {
     for (const Shape& shape :
-         {Shape{}, Shape{3, 1, 5, 2}, Shape{2, 0, 3}, Shape{3, 301}, Shape{2, 70'001}}) {
+         {Shape{}, Shape{3, 1, 5, 2}, Shape{2, 0, 3}, Shape{3, 301}, Shape{2, 140'001}}) {
       const Tensor x = whole(dtype, shape);
       const Doubles values = x.to_doubles();
       for (int mask = 0; mask < 1 << shape.rank(); ++mask) {

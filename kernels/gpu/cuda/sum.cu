@@ -10,6 +10,8 @@
 namespace placelab {
 namespace {
 
+constexpr std::int64_t kLengthWorthALaunch = 1 << 16;
+
 struct RowStart {
   std::int64_t length;
   __host__ __device__ std::int64_t operator()(std::int64_t row) const { return row * length; }
@@ -22,9 +24,15 @@ cudaError_t sum_as(const RowSum& sum, void* scratch, size_t& bytes, cudaStream_t
   // Each thread adds its share in sequence, which in float32 would lose digits on a long row.
   using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
   const cuda::std::plus<Total> plus;
-  // A segmented sum gives each row one block, which would leave a single row most of the card idle.
-  if (sum.rows == 1)
-    return cub::DeviceReduce::Reduce(scratch, bytes, in, out, sum.length, plus, Total{0}, stream);
+  // A segmented sum gives each row one block, so a few long rows would leave most of the card idle.
+  if (sum.rows == 1 || sum.length / sum.rows >= kLengthWorthALaunch) {
+    cudaError_t status = cudaSuccess;
+    for (int row = 0; row < sum.rows && status == cudaSuccess; ++row) {
+      status = cub::DeviceReduce::Reduce(scratch, bytes, in + row * sum.length, out + row,
+                                         sum.length, plus, Total{0}, stream);
+    }
+    return status;
+  }
   const auto starts = thrust::make_transform_iterator(thrust::counting_iterator<std::int64_t>(0),
                                                       RowStart{sum.length});
   return cub::DeviceSegmentedReduce::Reduce(scratch, bytes, in, out, sum.rows, starts, starts + 1,
