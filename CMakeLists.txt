@@ -8,6 +8,7 @@ option(PLACELAB_HARNESS "Build the tests, scenarios and benchmarks" ON)
 option(PLACELAB_WERROR "Make warnings errors" OFF)
 
 include(cmake/settings.cmake)
+include(cmake/embed.cmake)
 include(cmake/cuda.cmake)
 if(PLACELAB_HARNESS)
   enable_testing()

@@ -8,15 +8,22 @@ target_include_directories(placelab_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_features(placelab_core PUBLIC cxx_std_20)
 target_link_libraries(placelab_core PUBLIC fmt::fmt Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
 
-# The machine profiles are built into the library.
-set(profiles "")
-foreach(name t4 l4 v100 a100 h100)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cost/profiles/${name}.json)
-  file(READ cost/profiles/${name}.json json)
-  string(APPEND profiles "{\"${name}\", R\"json(${json})json\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT builtin_profiles.h CONTENT
-  "inline constexpr const char* kBuiltinProfiles[][2] = {\n@profiles@};\n" @ONLY)
+find_package(Protobuf REQUIRED)
+find_package(ZLIB REQUIRED)
+set(schema ${CMAKE_CURRENT_BINARY_DIR}/core/tensorflow/schema.pb)
+add_custom_command(OUTPUT ${schema}.cc ${schema}.h DEPENDS tensorflow/schema.proto
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${CMAKE_CURRENT_BINARY_DIR}
+          ${CMAKE_CURRENT_SOURCE_DIR}/tensorflow/schema.proto)
+add_custom_target(placelab_schema DEPENDS ${schema}.h) # For the linter, which builds nothing else.
+target_sources(placelab_core PRIVATE ${schema}.cc)
+set_property(SOURCE ${schema}.cc PROPERTY COMPILE_OPTIONS -w)
+target_link_libraries(placelab_core PRIVATE protobuf::libprotobuf ZLIB::ZLIB)
+
+placelab_embed(builtin_profiles.h kBuiltinProfiles
+  cost/profiles/t4.json cost/profiles/l4.json cost/profiles/v100.json cost/profiles/a100.json
+  cost/profiles/h100.json)
+placelab_embed(builtin_catalogs.h kBuiltinCatalogs
+  tensorflow/catalogs/2.22.json tensorflow/catalogs/2.14.json)
 target_include_directories(placelab_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 placelab_tests(core_tests ${tests})

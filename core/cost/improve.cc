@@ -118,9 +118,7 @@ class Comparison {
       // taken out of its task.
       if (options.override || node.generated ||
           !request.matches(target_.devices()[placement_.nodes[id].device])) {
-        request = target_.devices()[placement_.nodes[id].device];
-        request.type = {};
-        request.id = DeviceName::kAny;
+        request = target_.devices()[placement_.nodes[id].device].task_only();
       }
       ProcessorSet allowed = 0;
       for (const DeviceId device : target_.candidates(request, support))

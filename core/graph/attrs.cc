@@ -10,4 +10,15 @@ void Attrs::set(Symbol name, Attr value) {
   entries_->emplace_back(name, std::move(value));
 }
 
+std::vector<FunctionRef> Attrs::functions() const {
+  std::vector<FunctionRef> all;
+  for (const auto& [name, value] : entries()) {
+    if (const auto* one = std::get_if<FunctionRef>(&value)) all.push_back(*one);
+    if (const auto* many = std::get_if<std::vector<FunctionRef>>(&value)) {
+      all.insert(all.end(), many->begin(), many->end());
+    }
+  }
+  return all;
+}
+
 }  // namespace placelab

@@ -22,7 +22,8 @@ using FunctionRef = std::shared_ptr<const Function>;
 /// A user's code, run on host tensors by whichever thread runs the step.
 using HostFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
-using Attr = std::variant<bool, std::int64_t, std::string, DType, std::vector<DType>, Shape, Tensor,
+using Attr = std::variant<bool, std::int64_t, double, std::string, DType, Shape, Tensor,
+                          std::vector<std::int64_t>, std::vector<DType>, std::vector<Shape>,
                           FunctionRef, std::vector<FunctionRef>, HostFunction>;
 
 /// A node's attributes. Copies share them until one is changed.
@@ -34,6 +35,9 @@ class Attrs {
   Attrs(std::initializer_list<std::pair<std::string_view, Attr>> entries) {
     for (const auto& [name, value] : entries) set(Symbol(name), value);
   }
+
+  explicit Attrs(std::vector<Entry> entries)
+      : entries_(std::make_shared<std::vector<Entry>>(std::move(entries))) {}
 
   void set(Symbol name, Attr value);
   std::span<const Entry> entries() const { return entries_ ? *entries_ : std::span<const Entry>(); }
@@ -56,6 +60,9 @@ class Attrs {
     const T* value = find<T>(name);
     return value != nullptr ? *value : fallback;
   }
+
+  /// Every function that the attributes name, in their order.
+  std::vector<FunctionRef> functions() const;
 
  private:
   std::shared_ptr<std::vector<Entry>> entries_;

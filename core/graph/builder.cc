@@ -123,7 +123,7 @@ void GraphBuilder::set_device(const Output& node, std::string_view device) {
                 "there instead.",
                 node.name(), device);
   }
-  frames_.back().graph->set_device(id, Symbol(to_string(DeviceName::parse_scope(device))));
+  frames_.back().graph->edit(id).device = Symbol(to_string(DeviceName::parse_scope(device)));
 }
 
 Outputs GraphBuilder::emit(std::string_view op, const Outputs& inputs, Attrs attrs, Name name,

@@ -35,6 +35,8 @@ struct DeviceName {
   }
   /// This name, with every field that `top` sets taken from there.
   DeviceName overlaid(const DeviceName& top) const;
+  /// The job, replica and task.
+  DeviceName task_only() const { return {job, replica, task}; }
   /// The fields of both, or empty on a conflict. If `soft`, conflicting types or ids are dropped.
   std::optional<DeviceName> merged(const DeviceName& other, bool soft) const;
 

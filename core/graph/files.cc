@@ -37,21 +37,32 @@ std::string from_utf16(std::string wide) {
 
 }  // namespace
 
-std::string read_text_file(const std::string& path, std::int64_t limit_bytes) {
+std::string read_file(const std::string& path, std::int64_t limit_bytes) {
   const std::unique_ptr<std::FILE, Closer> file(std::fopen(path.c_str(), "rb"));
   if (!file) {
     const ErrorCode code = errno == ENOENT ? ErrorCode::not_found : ErrorCode::invalid_argument;
     throw Error(code, "{}", last_error());
   }
-  std::string text;
-  std::array<char, 1 << 14> chunk{};
-  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
-    text.append(chunk.data(), count);
-    if (std::ssize(text) > limit_bytes) {
+  const auto check_size = [&](std::uintmax_t size) {
+    if (std::cmp_greater(size, limit_bytes))
       reject("it is past the limit of {}", bytes_text(static_cast<double>(limit_bytes)));
-    }
+  };
+  std::string text;
+  std::error_code no_size;  // A pipe has none.
+  if (const std::uintmax_t size = std::filesystem::file_size(path, no_size); !no_size) {
+    check_size(size);
+    text.reserve(size);
+  }
+  std::array<char, 1 << 16> chunk{};
+  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+    check_size(text.size() + count);
+    text.append(chunk.data(), count);
   }
   if (std::ferror(file.get()) != 0) reject("{}", last_error());
+  return text;
+}
+
+std::string decoded_text(std::string text) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return from_utf16(text);
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   return text;

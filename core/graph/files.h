@@ -7,9 +7,13 @@
 
 namespace placelab {
 
-/// As UTF-8, without a byte-order mark. UTF-16 is read too, since PowerShell's ">" writes it.
 /// The error does not repeat the path.
-std::string read_text_file(const std::string& path, std::int64_t limit_bytes);
+std::string read_file(const std::string& path, std::int64_t limit_bytes);
+/// As UTF-8, without a byte-order mark. UTF-16 is read too, since PowerShell's ">" writes it.
+std::string decoded_text(std::string text);
+inline std::string read_text_file(const std::string& path, std::int64_t limit_bytes) {
+  return decoded_text(read_file(path, limit_bytes));
+}
 
 /// Writes beside `path` and then renames, so that a failure leaves the old file as it was.
 void write_file(const std::string& path, std::string_view contents);

@@ -19,18 +19,9 @@ std::int64_t flat_size(const Graph& graph, SizeCache& sizes) {
     total += sizes[function.get()] + 3 * std::ssize(node.inputs) + std::ssize(node.outputs) + 8;
   };
   for (NodeId id = 0; id < graph.size() && total <= FlatGraph::kMaxNodes; ++id) {
-    for (const auto& [name, value] : graph[id].attrs.entries()) {
-      if (const auto* one = std::get_if<FunctionRef>(&value)) add_body(graph[id], *one);
-      if (const auto* many = std::get_if<std::vector<FunctionRef>>(&value)) {
-        for (const FunctionRef& function : *many) add_body(graph[id], function);
-      }
-    }
+    for (const FunctionRef& function : graph[id].attrs.functions()) add_body(graph[id], function);
   }
-  if (total > FlatGraph::kMaxNodes) {
-    throw Error(ErrorCode::resource_exhausted,
-                "with its functions inlined, the graph would pass the limit of {} nodes",
-                FlatGraph::kMaxNodes);
-  }
+  check_flat_size(total);
   return total;
 }
 
@@ -41,16 +32,18 @@ std::string FlatGraph::tensor_name(Endpoint tensor) const {
 }
 
 std::string FlatGraph::origin(NodeId node) const {
-  return fmt::format("{}/{}", sites[nodes[node].site].path, nodes[node].source);
+  return fmt::format("{}/{}", sites[nodes[node].source.site].path, nodes[node].source.node);
 }
 
-SiteId FlatGraph::add_site(const Graph& body, const FunctionRef& function, std::string path) {
-  Site site{function, std::move(path), std::vector<NodeId>(body.size(), kNoNode)};
+SiteId FlatGraph::add_site(const Graph& body, const FunctionRef& function) {
+  Site site{function, "", std::vector<NodeId>(body.size(), kNoNode)};
   const NodeId begin = size();
+  if (begin == 0) nodes.reserve(body.size());
   const auto copy = [&](NodeId id) {
     if (site.nodes[id] != kNoNode) return;
     site.nodes[id] = size();
-    nodes.push_back({body[id], static_cast<SiteId>(sites.size()), id});
+    const Source source{static_cast<SiteId>(sites.size()), id};
+    nodes.push_back({body[id], source, 0, source});
     nodes.back().generated = body[id].op == "_Arg" || body[id].op == "_Retval";
   };
   if (function) {
@@ -63,6 +56,35 @@ SiteId FlatGraph::add_site(const Graph& body, const FunctionRef& function, std::
   }
   sites.push_back(std::move(site));
   return static_cast<SiteId>(sites.size() - 1);
+}
+
+SiteId FlatGraph::add_body(Source owner, int index, const FunctionRef& function) {
+  const SiteId site = add_site(function->body, function);
+  sites[site].path = fmt::format("{}/{}.{}", sites[owner.site].path, owner.node, index);
+  sites[site].owner = owner;
+  std::vector<SiteId>& bodies = sites[owner.site].expansions[owner.node].bodies;
+  bodies.resize(std::max<size_t>(bodies.size(), index + 1));
+  return bodies[index] = site;
+}
+
+EdgeOrder FlatGraph::plain_edges(NodeId begin) const {
+  EdgeOrder edges;
+  EdgeOrder back;
+  for (NodeId id = begin; id < size(); ++id) {
+    for (int port = 0; port < std::ssize(nodes[id].inputs); ++port) {
+      (nodes[id].inputs[port].node < id ? edges : back).push_back({id, port});
+    }
+  }
+  edges.insert(edges.end(), back.begin(), back.end());
+  return edges;
+}
+
+void check_flat_size(std::int64_t nodes) {
+  if (nodes > FlatGraph::kMaxNodes) {
+    throw Error(ErrorCode::resource_exhausted,
+                "with its functions inlined, the graph would pass the limit of {} nodes",
+                FlatGraph::kMaxNodes);
+  }
 }
 
 void check_flat_size(const Graph& graph) {

@@ -11,12 +11,23 @@ namespace placelab {
 
 using SiteId = int;
 
-struct FlatNode : Node {
+/// A node as its author wrote it.
+struct Source {
   SiteId site = 0;
-  NodeId source = kNoNode;  ///< In the site's body. kNoNode if lowering made it.
-  Symbol assigned;          ///< A full device name, if the node's device is settled beforehand.
-  bool generated = false;   ///< Plumbing: no user wrote it.
-  bool inlined = false;     ///< Lowering added it, whether plumbing or a body's node.
+  NodeId node = kNoNode;  ///< In the site's body.
+
+  auto operator<=>(const Source&) const = default;
+};
+
+struct FlatNode : Node {
+  Source source;  ///< No node for plumbing, but a call that lowering made has its owner's.
+  int body = 0;   ///< For such a call: which of the owner's bodies it runs.
+  Source asker;   ///< Whose request `device` is.
+  /// If set, the placer never sees this node: it is in a body that runs wherever that node does.
+  NodeId within = kNoNode;
+  Symbol assigned;         ///< A full device name, if the node's device is settled beforehand.
+  bool generated = false;  ///< Plumbing: no user wrote it.
+  bool inlined = false;    ///< Lowering added it, whether plumbing or a body's node.
 };
 
 /// What became of a node that has bodies.
@@ -32,7 +43,11 @@ struct Site {
   std::string path;                        ///< The nodes and bodies that lead here.
   std::vector<NodeId> nodes;               ///< The flat node for each of the body's.
   std::map<NodeId, Expansion> expansions;  ///< By the body's node.
+  Source owner;                            ///< The node whose body this is.
 };
+
+/// Data edges, each as its consumer and that node's input, in the order that TensorFlow has them.
+using EdgeOrder = std::vector<Endpoint>;
 
 struct FlatGraph {
   static constexpr std::int64_t kMaxNodes = 5'000'000;
@@ -49,15 +64,28 @@ struct FlatGraph {
   /// neither.
   std::string origin(NodeId node) const;
 
+  /// The flat node that bears the name of `source`.
+  NodeId flat(Source source) const { return sites[source.site].nodes[source.node]; }
+
   /// Appends a copy of `body` as a new site, arguments first. `function` may be null.
-  SiteId add_site(const Graph& body, const FunctionRef& function, std::string path);
+  SiteId add_site(const Graph& body, const FunctionRef& function);
+  /// The same for body number `index` of the node `owner`, whose expansion then has it.
+  SiteId add_body(Source owner, int index, const FunctionRef& function);
 
   /// Flattens `site`, which must be the last one added, in TensorFlow's order and with its names.
   /// A function's calls are inlined. The top level's are not, and its nodes stay fetchable.
-  void lower(SiteId site);
+  EdgeOrder lower(SiteId site);
+  /// Of the nodes from `begin` on, if nothing was lowered.
+  EdgeOrder plain_edges(NodeId begin) const;
+  /// Puts an Identity on each edge of the calls from `begin` on that return a resource.
+  void isolate_calls(NodeId begin, EdgeOrder& edges);
 };
+
+/// Whether the placer must look into a call, to learn where its results are.
+bool returns_resource(const Node& node);
 
 /// Throws if flattening `graph` and all that it calls could pass FlatGraph::kMaxNodes.
 void check_flat_size(const Graph& graph);
+void check_flat_size(std::int64_t nodes);
 
 }  // namespace placelab

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "core/graph/device_name.h"
-#include "core/graph/op_table.h"
+#include "core/graph/plumbing.h"
 
 namespace placelab {
 namespace {
@@ -18,54 +18,45 @@ class Lowering {
         nodes_(graph.nodes),
         first_site_(site),
         begin_(graph.size() - static_cast<NodeId>(graph.sites[site].nodes.size())),
-        in_function_(graph.sites[site].function != nullptr) {
-    note_origins(site);
-  }
+        in_function_(graph.sites[site].function != nullptr) {}
 
-  void run() {
+  EdgeOrder run() {
     for (NodeId id = begin_; id < graph_.size(); ++id) {
-      const FlatNode& node = nodes_[id];
-      if (node.attrs.get_or("_XlaMustCompile", false)) continue;
-      if (node.is_call() && (in_function_ || node.generated)) {
+      FlatNode& node = nodes_[id];
+      const bool call = node.is_call() || node.direct_call;
+      if (call ? !in_function_ && !node.generated : !wants_lowering(node)) continue;
+      if (node.is_compiled()) continue;
+      if (!call) {
+        node.is_while() ? lower_loop(id) : lower_branches(id);
+      } else if (const auto& callee = node.attrs.get<FunctionRef>("f"); can_inline(*callee)) {
         inline_call(id);
-      } else if (!node.attrs.get_or("_lower_using_switch_merge", false)) {
-        continue;
-      } else if (node.op == "While" || node.op == "StatelessWhile") {
-        lower_loop(id);
-      } else {
-        lower_branches(id);
+      } else if (node.generated) {
+        node.op = Symbol(callee->name);
+        node.direct_call = true;
       }
     }
-    compact();
+    return replaced_.empty() ? graph_.plain_edges(begin_) : compact();
   }
 
  private:
-  // The structured node whose bodies a flat node leads to, and which of them.
-  struct Origin {
-    SiteId site;
-    NodeId node;
-    size_t body = 0;
-  };
-
   struct Replacement {
     std::vector<Endpoint> outputs;
     NodeId control = kNoNode;   // Takes over the control edges.
     NodeId stand_in = kNoNode;  // Takes over the name.
+    NodeId time = kNoNode;      // The size of the graph when its consumers got new edges.
   };
 
-  void note_origins(SiteId site) {
-    const std::vector<NodeId>& flat = graph_.sites[site].nodes;
-    for (NodeId id = 0; id < std::ssize(flat); ++id) {
-      const Node& node = nodes_[flat[id]];
-      if (node.is_call() || node.attrs.find<bool>("_lower_using_switch_merge") != nullptr) {
-        origins_[flat[id]] = {site, id};
-      }
-    }
+  static bool wants_lowering(const Node& node) {
+    return (node.is_if() || node.is_case() || node.is_while()) &&
+           node.attrs.get_or("_lower_using_switch_merge", false);
+  }
+  static bool can_inline(const Function& function) {
+    return !function.noinline && function.implements.empty();
   }
 
   Expansion& expansion_of(NodeId id) {
-    const Origin& origin = origins_.at(id);
-    return graph_.sites[origin.site].expansions[origin.node];
+    const Source source = nodes_[id].source;
+    return graph_.sites[source.site].expansions[source.node];
   }
 
   const Replacement* replacement_of(NodeId id) const {
@@ -92,80 +83,74 @@ class Lowering {
     return fmt::format("{}/{}/_{}", owner, role, counter_++);
   }
 
-  // Adds plumbing, whose outputs carry its first input.
-  NodeId add(std::string name, std::string_view op, std::vector<Endpoint> inputs, Symbol device,
+  // Adds plumbing that asks for what `model` does, if there is one. Its outputs carry its first
+  // input.
+  NodeId add(std::string name, std::string_view op, std::vector<Endpoint> inputs, NodeId model,
              std::vector<NodeId> after = {}, Attrs attrs = {}) {
-    Operands operands;
-    for (const Endpoint input : inputs) operands.add(graph_.type(input));
-    FlatNode node{make_node(std::move(name), op, operands, std::move(attrs))};
-    for (size_t port = 0; port < node.outputs.size(); ++port) {
-      node.outputs[port].shape = operands.types[op == "IdentityN" ? port : 0].shape;
-    }
-    if (op == "Merge") node.outputs[1].shape = {};
-    node.inputs = std::move(inputs);
+    FlatNode node = make_plumbing(graph_, std::move(name), op, std::move(inputs), std::move(attrs));
     node.control_inputs = std::move(after);
-    node.device = device;
-    node.generated = node.inlined = true;
+    if (model != kNoNode) {
+      node.device = nodes_[model].device;
+      node.asker = nodes_[model].asker;
+    }
     nodes_.push_back(std::move(node));
     return graph_.size() - 1;
   }
 
-  // Adds plumbing that asks for what `model` asks for.
+  // The same, and it shares the device that `model` may have been assigned.
   NodeId add_like(NodeId model, std::string name, std::string_view op, std::vector<Endpoint> inputs,
                   std::vector<NodeId> after = {}) {
-    const NodeId id =
-        add(std::move(name), op, std::move(inputs), nodes_[model].device, std::move(after));
+    const NodeId id = add(std::move(name), op, std::move(inputs), model, std::move(after));
     nodes_[id].assigned = nodes_[model].assigned;
     return id;
   }
 
   // Adds the call of one of `owner`'s bodies, which is inlined when its turn comes.
-  NodeId add_call(NodeId owner, size_t body, std::string name, const FunctionRef& function,
+  NodeId add_call(NodeId owner, int body, std::string name, const FunctionRef& function,
                   std::vector<Endpoint> inputs, NodeId after) {
     FlatNode call{{.name = std::move(name),
                    .op = Symbol("PartitionedCall"),
                    .inputs = std::move(inputs),
                    .control_inputs = {after},
                    .attrs = {{"f", function}},
-                   .device = nodes_[owner].device}};
+                   .device = nodes_[owner].device},
+                  nodes_[owner].source,
+                  body,
+                  nodes_[owner].asker};
     for (const NodeId result : function->results) {
       call.outputs.push_back(function->body.type(function->body[result].inputs[0]));
     }
     call.generated = true;
     nodes_.push_back(std::move(call));
-    const Origin origin = origins_.at(owner);
-    origins_[graph_.size() - 1] = {origin.site, origin.node, body};
     return graph_.size() - 1;
   }
 
   // Adds the node that keeps the old name, and retires the old node.
   void replace(NodeId id, std::vector<Endpoint> outputs, NodeId control, bool wait = true) {
-    const FlatNode old = nodes_[id];
     const bool fetchable = !in_function_ && !outputs.empty();
-    const NodeId stand_in = add(old.name, fetchable ? "IdentityN" : "NoOp",
-                                fetchable ? outputs : std::vector<Endpoint>(), old.device,
+    const NodeId stand_in = add(nodes_[id].name, fetchable ? "IdentityN" : "NoOp",
+                                fetchable ? outputs : std::vector<Endpoint>(), id,
                                 wait || !fetchable ? std::vector{control} : std::vector<NodeId>());
-    nodes_[stand_in].generated = old.generated;
-    replaced_[id] = {std::move(outputs), control, stand_in};
+    nodes_[stand_in].generated = nodes_[id].generated;
+    if (!nodes_[id].generated) nodes_[stand_in].source = nodes_[id].source;
+    replaced_[id] = {std::move(outputs), control, stand_in, stand_in};
   }
 
   // If and Case.
   void lower_branches(NodeId id) {
     const FlatNode node = take(id);
-    const bool is_if = node.op.view().ends_with("If");
-    const auto branches = is_if ? std::vector{node.attrs.get<FunctionRef>("then_branch"),
-                                              node.attrs.get<FunctionRef>("else_branch")}
-                                : node.attrs.get<std::vector<FunctionRef>>("branches");
+    const bool is_if = node.is_if();
+    const std::vector<FunctionRef> branches = node.bodies();
     const auto count = static_cast<int>(branches.size());
     const auto port_of = [&](int branch) { return is_if ? 1 - branch : branch; };
-    const auto add_switch = [&](std::string_view role, Endpoint data, Symbol device) {
+    const auto add_switch = [&](std::string_view role, Endpoint data, NodeId model) {
       return add(new_name(node.name, role), is_if ? "Switch" : "_SwitchN", {data, node.inputs[0]},
-                 device, {}, is_if ? Attrs() : Attrs{{"num_outs", std::int64_t{count}}});
+                 model, {}, is_if ? Attrs() : Attrs{{"num_outs", std::int64_t{count}}});
     };
     const auto add_colocated = [&](std::string_view role, std::string_view op,
                                    std::vector<Endpoint> inputs, std::vector<NodeId> after = {}) {
       const NodeId added =
-          add(new_name(node.name, role), op, std::move(inputs), node.device, std::move(after));
+          add(new_name(node.name, role), op, std::move(inputs), id, std::move(after));
       if (is_if) nodes_[added].colocation = node.colocation;
       return added;
     };
@@ -177,8 +162,7 @@ class Lowering {
                                           : b == 0 ? "then"
                                                    : "else"));
     }
-    const NodeId selector =
-        add_switch(is_if ? "switch_pred" : "branch_index", node.inputs[0], node.device);
+    const NodeId selector = add_switch(is_if ? "switch_pred" : "branch_index", node.inputs[0], id);
     nodes_[selector].control_inputs = node.control_inputs;
     if (is_if) nodes_[selector].colocation = node.colocation;
     std::vector<Endpoint> pivots(count);
@@ -191,7 +175,7 @@ class Lowering {
     std::vector<std::vector<Endpoint>> arguments(count);
     for (const Endpoint input : std::span(node.inputs).subspan(1)) {
       const std::string producer = nodes_[input.node].name;
-      const NodeId gate = add_switch(producer, input, nodes_[input.node].device);
+      const NodeId gate = add_switch(producer, input, input.node);
       // TensorFlow means to colocate a Case's switches too, but leaves out the "loc:@".
       if (is_if) nodes_[gate].colocation = {producer};
       for (int b = 0; b < count; ++b) arguments[b].push_back({gate, port_of(b)});
@@ -240,8 +224,7 @@ class Lowering {
     }
     if (carried.empty()) reject("loop '{}' has no variable that could change", node.name);
     if (!node.control_inputs.empty()) {
-      const NodeId gate =
-          add(name("LoopControlInputs"), "NoOp", {}, node.device, node.control_inputs);
+      const NodeId gate = add(name("LoopControlInputs"), "NoOp", {}, id, node.control_inputs);
       for (const Endpoint enter : values) nodes_[enter.node].control_inputs = {gate};
     }
     std::vector<NodeId> merges(values.size(), kNoNode);
@@ -251,14 +234,13 @@ class Lowering {
     }
     const NodeId cond_call =
         add_call(id, 0, cond_name, node.attrs.get<FunctionRef>("cond"), values, merges[carried[0]]);
-    const NodeId go_on = add(name("LoopCond"), "LoopCond", {{cond_call, 0}}, node.device);
+    const NodeId go_on = add(name("LoopCond"), "LoopCond", {{cond_call, 0}}, id);
     for (const int i : carried) {
       const std::string role = nodes_[node.inputs[i].node].name + "_switch";
       values[i] = {add_like(merges[i], name(role), "Switch", {values[i], {go_on, 0}}), 1};
     }
     const NodeId body_call = add_call(id, 1, body_name, body, values, kNoNode);
-    const NodeId pivot =
-        add(name("loop_body_control"), "Identity", {values[carried[0]]}, node.device);
+    const NodeId pivot = add(name("loop_body_control"), "Identity", {values[carried[0]]}, id);
     nodes_[body_call].control_inputs = {pivot};
 
     std::vector<Endpoint> outputs = node.inputs;
@@ -267,12 +249,13 @@ class Lowering {
       exits.push_back(add_like(merges[i], name("exit"), "Exit", {{values[i].node, 0}}));
       outputs[i] = {exits.back(), 0};
     }
-    replace(id, outputs, add(name("LoopExecuted"), "NoOp", {}, node.device, exits), false);
+    replace(id, outputs, add(name("LoopExecuted"), "NoOp", {}, id, exits), false);
     for (const int i : carried) {
       const NodeId next = add_like(merges[i], name("next_iteration"), "NextIteration",
                                    {{body_call, i}}, {body_call});
       nodes_[merges[i]].inputs[1] = {next, 0};
     }
+    replaced_[id].time = graph_.size();
     expansion_of(id).merges = merges;
   }
 
@@ -285,60 +268,66 @@ class Lowering {
   }
 
   // The Identity through which a value enters or leaves an inlined body.
-  NodeId add_boundary(std::string name, Endpoint value, Symbol device, std::vector<NodeId> after) {
-    const NodeId id = add(std::move(name), "Identity", {value}, device, std::move(after));
+  NodeId add_boundary(std::string name, Endpoint value, NodeId model, bool colocated,
+                      std::vector<NodeId> after) {
+    const NodeId id = add(std::move(name), "Identity", {value}, model, std::move(after));
+    if (!colocated) return id;
     nodes_[id].colocation = {nodes_[value.node].name};
+    if (model != kNoNode && !nodes_[model].assigned.empty())
+      nodes_[id].device = nodes_[model].assigned;
     return id;
+  }
+
+  // A call by a function's name is for one device: all of the body asks for the caller's.
+  static bool spans_devices(const Node& call) {
+    return !call.direct_call || call.attrs.get_or("_lower_as_multi_device_function", false);
   }
 
   void inline_call(NodeId id) {
     const FlatNode call = take(id);
     const auto& function = call.attrs.get<FunctionRef>("f");
+    const bool spans = spans_devices(call);
     const auto name = [&](std::string_view role) { return new_name("Func/" + call.name, role); };
     std::vector<NodeId> gate;
     if (!call.control_inputs.empty()) {
-      gate = {add(name("input_control_node"), "NoOp", {}, call.device, call.control_inputs)};
+      gate = {add(name("input_control_node"), "NoOp", {}, id, call.control_inputs)};
     }
     std::vector<NodeId> inputs;
     for (const Endpoint input : call.inputs) {
-      const FlatNode& producer = nodes_[input.node];
-      const Symbol device = producer.assigned.empty() ? producer.device : producer.assigned;
-      inputs.push_back(add_boundary(name("input"), input, device, gate));
+      inputs.push_back(add_boundary(name("input"), input, spans ? input.node : id, spans, gate));
     }
 
-    const Origin origin = origins_.at(id);
-    const SiteId site = graph_.add_site(
-        function->body, function,
-        fmt::format("{}/{}.{}", graph_.sites[origin.site].path, origin.node, origin.body));
-    note_origins(site);
-    std::vector<SiteId>& bodies = expansion_of(id).bodies;
-    bodies.resize(std::max(bodies.size(), origin.body + 1));
-    bodies[origin.body] = site;
-    const std::vector<NodeId> flat = graph_.sites[site].nodes;
+    const std::vector<NodeId> flat =
+        graph_.sites[graph_.add_body(call.source, call.body, function)].nodes;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      replaced_[flat[function->arguments[i]]] = {{{inputs[i], 0}}, inputs[i], inputs[i]};
+      replaced_[flat[function->arguments[i]]] = {
+          {{inputs[i], 0}}, inputs[i], inputs[i], graph_.size()};
     }
     for (const NodeId member : flat) adopt(nodes_[member], call, function->body, flat, gate);
 
     std::vector<Endpoint> outputs;
+    std::vector<NodeId> effects;
     for (const NodeId result : function->results) {
       const FlatNode retval = take(flat[result]);
-      const NodeId output =
-          add_boundary(name("output"), retval.inputs[0], {}, retval.control_inputs);
+      const NodeId output = add_boundary(name("output"), retval.inputs[0], spans ? kNoNode : id,
+                                         spans, retval.control_inputs);
       replaced_[flat[result]] = {{}, output, output};
       outputs.push_back({output, 0});
+      if (!spans) effects.push_back(output);
     }
-    std::vector<NodeId> effects;
-    for (const NodeId effect : function->control_results) effects.push_back(flat[effect]);
+    if (spans) {
+      for (const NodeId effect : function->control_results) effects.push_back(flat[effect]);
+    }
     replace(id, outputs,
-            add(name("output_control_node"), "NoOp", {}, call.device,
-                effects.empty() ? gate : effects));
+            add(name("output_control_node"), "NoOp", {}, id, effects.empty() ? gate : effects));
   }
 
   // Gives a body's node its name, request and control edges under `call`.
   void adopt(FlatNode& node, const FlatNode& call, const Graph& body,
              const std::vector<NodeId>& flat, const std::vector<NodeId>& gate) const {
     node.name = fmt::format("{}/{}", call.name, node.name);
+    if (!spans_devices(call)) node.device = {};
+    if (node.device.empty()) node.asker = call.asker;
     node.device = inherit(node.device, call.device);
     node.inlined = true;
     for (std::string& label : node.colocation) {
@@ -348,14 +337,38 @@ class Lowering {
       label = argument != nullptr ? nodes_[argument->stand_in].name
                                   : fmt::format("{}/{}", call.name, label);
     }
-    if (node.control_inputs.empty() && (node.inputs.empty() || node.is_call())) {
+    if (node.control_inputs.empty() &&
+        (node.inputs.empty() || node.is_call() || node.direct_call)) {
       node.control_inputs = gate;
     }
   }
 
+  // TensorFlow numbers an edge when it makes it, and makes a new one whenever a producer changes.
+  EdgeOrder edges_by_age() const {
+    using Age = std::tuple<int, NodeId, int>;  // When; which producer went; when before that.
+    std::vector<std::pair<Age, Endpoint>> edges;
+    for (NodeId id = begin_; id < graph_.size(); ++id) {
+      if (replacement_of(id) != nullptr) continue;
+      for (int port = 0; port < std::ssize(nodes_[id].inputs); ++port) {
+        Endpoint input = nodes_[id].inputs[port];
+        Age age{2 * std::max(id, input.node) + 1, 0, 0};
+        while (const Replacement* next = replacement_of(input.node)) {
+          if (2 * next->time > std::get<0>(age))
+            age = {2 * next->time, input.node, std::get<0>(age)};
+          input = next->outputs[input.port];
+        }
+        edges.push_back({age, {id, port}});
+      }
+    }
+    std::sort(edges.begin(), edges.end());
+    EdgeOrder order;
+    for (const auto& [age, edge] : edges) order.push_back(edge);
+    return order;
+  }
+
   // Drops the replaced nodes, and renumbers the rest.
-  void compact() {
-    if (replaced_.empty()) return;
+  EdgeOrder compact() {
+    EdgeOrder edges = edges_by_age();
     std::vector<NodeId> new_ids(nodes_.size() - begin_);
     NodeId next = begin_;
     for (NodeId id = begin_; id < graph_.size(); ++id) {
@@ -380,6 +393,8 @@ class Lowering {
         for (NodeId& id : expansion.merges) renumber(id);
       }
     }
+    for (Endpoint& edge : edges) renumber(edge.node);
+    return edges;
   }
 
   FlatGraph& graph_;
@@ -388,12 +403,11 @@ class Lowering {
   NodeId begin_;
   bool in_function_;
   int counter_ = 0;
-  std::unordered_map<NodeId, Origin> origins_;
   std::unordered_map<NodeId, Replacement> replaced_;
 };
 
 }  // namespace
 
-void FlatGraph::lower(SiteId site) { Lowering(*this, site).run(); }
+EdgeOrder FlatGraph::lower(SiteId site) { return Lowering(*this, site).run(); }
 
 }  // namespace placelab

@@ -4,10 +4,11 @@
 #include <compare>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+
 #include <vector>
 
 #include "core/graph/attrs.h"
+#include "core/graph/name_index.h"
 
 namespace placelab {
 
@@ -35,16 +36,30 @@ struct Node {
   std::vector<std::string> colocation;  ///< TensorFlow's `_class`, without the "loc:@".
   std::vector<TensorType> outputs;
   bool stateful = false;
+  bool direct_call = false;  ///< The op is a function's name, and attribute "f" is that function.
+  /// Its first output is a variant that only the host can hold, such as a dataset.
+  bool host_only = false;
 
+  bool is_if() const { return op == "If" || op == "StatelessIf"; }
+  bool is_case() const { return op == "Case" || op == "StatelessCase"; }
+  bool is_while() const { return op == "While" || op == "StatelessWhile"; }
+  bool is_merge() const { return op == "Merge" || op == "RefMerge"; }
+  bool is_next_iteration() const { return op == "NextIteration" || op == "RefNextIteration"; }
+  /// Whether XLA compiles its bodies, which TensorFlow's placer then does not look into.
+  bool is_compiled() const;
+  /// What a call, a branch or a loop runs: the callee; the branches; the condition and the body.
+  std::vector<FunctionRef> bodies() const;
   bool is_identity() const { return op == "Identity" || op == "RefIdentity"; }
   bool is_call() const { return op == "PartitionedCall" || op == "StatefulPartitionedCall"; }
 };
 
-/// Nodes in an order that puts producers first. It only grows.
+/// Nodes in an order that puts producers first, but for the edges from a NextIteration to its
+/// Merge. It only grows.
 class Graph {
  public:
   /// Throws if the name is taken.
   NodeId add(Node node);
+  void reserve(size_t count);
 
   NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
   const Node& operator[](NodeId id) const { return nodes_[id]; }
@@ -52,11 +67,12 @@ class Graph {
   /// kNoNode if there is none.
   NodeId find(std::string_view name) const;
 
-  void set_device(NodeId id, Symbol device) { nodes_[id].device = device; }
+  /// The name must stay as it is.
+  Node& edit(NodeId id) { return nodes_[id]; }
 
  private:
   std::vector<Node> nodes_;
-  std::unordered_map<std::string, NodeId, TextHash, std::equal_to<>> ids_;
+  NameIndex ids_;
 };
 
 /// The body of a call, a branch or a loop.
@@ -66,6 +82,8 @@ struct Function {
   std::vector<NodeId> arguments;        ///< `_Arg` nodes.
   std::vector<NodeId> results;          ///< `_Retval` nodes.
   std::vector<NodeId> control_results;  ///< What must run even if no result needs it.
+  bool noinline = false;
+  std::string implements;  ///< If set, TensorFlow may swap in another function that has this too.
 };
 
 }  // namespace placelab

@@ -198,7 +198,7 @@ Node make_node(std::string name, std::string_view op, const Operands& operands, 
   Node node{.name = std::move(name), .op = def->signature.op, .stateful = def->signature.stateful};
   try {
     def->signature.bind(operands.types, attrs);
-    node.outputs = def->signature.output_types(attrs);
+    node.outputs = port_types(def->signature.outputs, attrs);
     const Shape shape = def->shape != nullptr ? def->shape(operands, attrs) : Shape::unknown();
     if (!node.outputs.empty()) {
       node.outputs[0].shape = shape;

@@ -41,7 +41,10 @@ void bind_one(const Arg& arg, DType found, Attrs& attrs) {
 
 int Arg::ports(const Attrs& attrs) const {
   if (list) return static_cast<int>(attrs.get<std::vector<DType>>(type_attr).size());
-  return count_attr.empty() ? 1 : static_cast<int>(attrs.get<std::int64_t>(count_attr));
+  const std::int64_t count = count_attr.empty() ? 1 : attrs.get<std::int64_t>(count_attr);
+  if (count < 0 || count > Signature::kMaxPorts)
+    reject("'{}' is {}, and must be from 0 to {}", count_attr, count, Signature::kMaxPorts);
+  return static_cast<int>(count);
 }
 
 Signature Signature::parse(std::string_view text) {
@@ -77,9 +80,25 @@ void Signature::bind(std::span<const TensorType> input_types, Attrs& attrs) cons
   }
 }
 
-std::vector<TensorType> Signature::output_types(const Attrs& attrs) const {
+std::string to_string(const Signature& signature) {
+  const auto listed = [](const std::vector<Arg>& args) {
+    std::vector<std::string> texts;
+    for (const Arg& arg : args) {
+      texts.push_back(fmt::format("{}: {}{}{}{}{}", arg.name, arg.ref ? "&" : "", arg.count_attr,
+                                  arg.count_attr.empty() ? "" : "*",
+                                  arg.type_attr.empty() ? to_string(arg.type) : arg.type_attr.str(),
+                                  arg.list ? "..." : ""));
+    }
+    return join(texts);
+  };
+  return fmt::format("{}({}){}{}{}", signature.op, listed(signature.inputs),
+                     signature.outputs.empty() ? "" : " -> ", listed(signature.outputs),
+                     signature.stateful ? "!" : "");
+}
+
+std::vector<TensorType> port_types(const std::vector<Arg>& args, const Attrs& attrs) {
   std::vector<TensorType> types;
-  for (const Arg& arg : outputs) {
+  for (const Arg& arg : args) {
     if (arg.list) {
       for (const DType dtype : attrs.get<std::vector<DType>>(arg.type_attr))
         types.push_back({dtype});

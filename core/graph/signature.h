@@ -21,6 +21,9 @@ struct Arg {
 };
 
 struct Signature {
+  /// Of one argument. A count is only a number in a file, and each port takes memory.
+  static constexpr int kMaxPorts = 1 << 20;
+
   Symbol op;
   std::vector<Arg> inputs;
   std::vector<Arg> outputs;
@@ -31,9 +34,13 @@ struct Signature {
 
   /// Sets the attributes that the inputs' types imply. Throws if those do not fit.
   void bind(std::span<const TensorType> input_types, Attrs& attrs) const;
-  /// The outputs' element types, with unknown shapes.
-  std::vector<TensorType> output_types(const Attrs& attrs) const;
 };
+
+/// As Signature::parse reads it.
+std::string to_string(const Signature& signature);
+
+/// The element type of each port, with an unknown shape. Throws for a missing attribute.
+std::vector<TensorType> port_types(const std::vector<Arg>& args, const Attrs& attrs);
 
 /// The argument that covers `port`, or null.
 const Arg* arg_at(const std::vector<Arg>& args, const Attrs& attrs, int port);

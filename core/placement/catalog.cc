@@ -1,6 +1,7 @@
 #include "core/placement/catalog.h"
 
 #include <algorithm>
+#include <set>
 
 namespace placelab {
 namespace {
@@ -10,11 +11,17 @@ bool has(const std::vector<T>& items, T item) {
   return std::find(items.begin(), items.end(), item) != items.end();
 }
 
+template <class T>
+bool holds(const Attrs& attrs, Symbol name, const Attr& value) {
+  const T* found = attrs.find<T>(name);
+  return found != nullptr && std::holds_alternative<T>(value) && *found == std::get<T>(value);
+}
+
 bool on_host(const Node& node, const KernelDef* kernel, const std::vector<Arg>* args, int port,
              DType dtype) {
   if (dtype == DType::resource || dtype == DType::string) return true;
   // These take any types, so their kernels cannot list the int32 ports.
-  if (kernel == nullptr || args == nullptr || node.is_call() || node.op == "While") {
+  if (kernel == nullptr || args == nullptr || node.is_call() || node.is_while()) {
     return dtype == DType::int32;
   }
   if (kernel->host_args.empty()) return false;
@@ -26,6 +33,14 @@ bool on_host(const Node& node, const KernelDef* kernel, const std::vector<Arg>* 
 
 bool KernelDef::accepts(const Attrs& attrs) const {
   return std::all_of(constraints.begin(), constraints.end(), [&](const Constraint& constraint) {
+    if (!constraint.values.empty()) {
+      return std::any_of(constraint.values.begin(), constraint.values.end(),
+                         [&](const Attr& value) {
+                           return holds<std::string>(attrs, constraint.attr, value) ||
+                                  holds<std::int64_t>(attrs, constraint.attr, value) ||
+                                  holds<bool>(attrs, constraint.attr, value);
+                         });
+    }
     const auto allowed = [&](DType dtype) { return has(constraint.allowed, dtype); };
     if (const auto* one = attrs.find<DType>(constraint.attr)) return allowed(*one);
     const auto* list = attrs.find<std::vector<DType>>(constraint.attr);
@@ -33,9 +48,9 @@ bool KernelDef::accepts(const Attrs& attrs) const {
   });
 }
 
-void Catalog::add(Signature signature) {
+void Catalog::add(Signature signature, OpFacts facts) {
   const Symbol op = signature.op;
-  signatures_[op] = std::move(signature);
+  ops_[op] = {std::move(signature), std::move(facts)};
 }
 
 int Catalog::add(KernelDef kernel) {
@@ -46,8 +61,20 @@ int Catalog::add(KernelDef kernel) {
 }
 
 const Signature* Catalog::signature(Symbol op) const {
-  const auto found = signatures_.find(op);
-  return found == signatures_.end() ? nullptr : &found->second;
+  const auto found = ops_.find(op);
+  return found == ops_.end() ? nullptr : &found->second.first;
+}
+
+const OpFacts* Catalog::facts(Symbol op) const {
+  const auto found = ops_.find(op);
+  return found == ops_.end() ? nullptr : &found->second.second;
+}
+
+std::vector<Symbol> Catalog::ops() const {
+  std::vector<Symbol> names;
+  for (const auto& [name, entry] : ops_) names.push_back(name);
+  std::sort(names.begin(), names.end(), [](Symbol a, Symbol b) { return a.view() < b.view(); });
+  return names;
 }
 
 std::span<const KernelDef> Catalog::kernels(Symbol op) const {
@@ -57,10 +84,12 @@ std::span<const KernelDef> Catalog::kernels(Symbol op) const {
 
 const KernelDef* Catalog::find(const Node& node, Symbol device_type) const {
   static const Symbol any_type("DEFAULT");
-  const auto* label = node.attrs.find<std::string>("_kernel");
+  static const Symbol label_attr("_kernel");
+  const auto* label = node.attrs.find<std::string>(label_attr);
+  const std::span<const KernelDef> all = kernels(node.op);
   for (const Symbol type : {device_type, any_type}) {
     const KernelDef* best = nullptr;
-    for (const KernelDef& kernel : kernels(node.op)) {
+    for (const KernelDef& kernel : all) {
       if (kernel.device_type != type || !kernel.accepts(node.attrs)) continue;
       if (kernel.label != (label != nullptr ? *label : std::string_view())) continue;
       if (best == nullptr || kernel.priority > best->priority) best = &kernel;
@@ -68,6 +97,17 @@ const KernelDef* Catalog::find(const Node& node, Symbol device_type) const {
     if (best != nullptr) return best;
   }
   return nullptr;
+}
+
+bool Catalog::makes_reference(const Node& node) const {
+  const Signature* known = signature(node.op);
+  return known != nullptr && !known->outputs.empty() && known->outputs[0].ref;
+}
+
+bool Catalog::takes_reference(const Node& node, int port) const {
+  const Signature* known = signature(node.op);
+  const Arg* arg = known != nullptr ? arg_at(known->inputs, node.attrs, port) : nullptr;
+  return arg != nullptr && arg->ref;
 }
 
 bool Catalog::input_on_host(const Node& node, const KernelDef* kernel, int port,
@@ -89,7 +129,44 @@ bool Catalog::works_on_host(const Node& node, const KernelDef* kernel) const {
 }
 
 bool is_exempt_from_resource_colocation(const Node& node) {
-  return node.is_call() || node.op == "IdentityN";
+  // As registered in TensorFlow 2.22, which Python cannot ask.
+  static const std::set<std::string_view> exempt = {"DeleteMultiDeviceIterator",
+                                                    "ExperimentalGroupByReducerDataset",
+                                                    "ExperimentalGroupByWindowDataset",
+                                                    "ExperimentalMapAndBatchDataset",
+                                                    "ExperimentalParallelInterleaveDataset",
+                                                    "ExperimentalScanDataset",
+                                                    "ExperimentalTakeWhileDataset",
+                                                    "FilterDataset",
+                                                    "FlatMapDataset",
+                                                    "GeneratorDataset",
+                                                    "GroupByReducerDataset",
+                                                    "GroupByWindowDataset",
+                                                    "IdentityN",
+                                                    "InterleaveDataset",
+                                                    "LegacyParallelInterleaveDatasetV2",
+                                                    "MapAndBatchDataset",
+                                                    "MapDataset",
+                                                    "ParallelFilterDataset",
+                                                    "ParallelInterleaveDataset",
+                                                    "ParallelInterleaveDatasetV2",
+                                                    "ParallelInterleaveDatasetV3",
+                                                    "ParallelInterleaveDatasetV4",
+                                                    "ParallelMapDataset",
+                                                    "ParallelMapDatasetV2",
+                                                    "ReduceDataset",
+                                                    "RpcServerRegister",
+                                                    "ScanDataset",
+                                                    "TakeWhileDataset"};
+  return node.is_call() || exempt.contains(node.op.view());
+}
+
+bool is_dataset(const Node& node) {
+  if (node.outputs.size() != 1 || node.outputs[0].dtype != DType::variant) return false;
+  const std::string_view op = node.op.view();
+  const std::string_view stem = op.substr(0, op.find_last_not_of("0123456789") + 1);
+  return op == "DatasetFromGraph" || op.ends_with("Dataset") ||
+         (stem != op && stem.ends_with("DatasetV"));
 }
 
 }  // namespace placelab

@@ -15,32 +15,53 @@ struct KernelDef {
   struct Constraint {
     Symbol attr;
     std::vector<DType> allowed;
+    std::vector<Attr> values;  ///< Instead, for an attribute that is a string, an int or a bool.
   };
 
   Symbol op;
   Symbol device_type;  ///< "DEFAULT" serves every type that has no match of its own.
   std::vector<Constraint> constraints;
   std::vector<Symbol> host_args;  ///< Arguments that stay in host memory.
-  int priority = 0;
+  std::int16_t priority = 0;
   Symbol label;
   int id = 0;  ///< Its position in the order of Catalog::add.
 
   bool accepts(const Attrs& attrs) const;
 };
 
+/// What only a catalog from TensorFlow knows of an op.
+struct OpFacts {
+  Attrs defaults;
+  /// Its result is a variant that only the host can hold: always, or if this attribute has strings.
+  bool host_only = false;
+  Symbol host_only_attr;
+  std::vector<std::string> python_names;
+};
+
 /// Ops and their kernels, as data. Once filled it may be read from several threads, and pointers
 /// into it stay valid.
 class Catalog {
  public:
-  void add(Signature signature);
+  /// Which TensorFlow it describes, such as "2.14.0" and "CUDA". Empty for the runtime's own.
+  std::string version;
+  std::string build;
+
+  void add(Signature signature, OpFacts facts = {});
   /// Returns the kernel's id.
   int add(KernelDef kernel);
 
   /// Null for an unknown op.
   const Signature* signature(Symbol op) const;
+  const OpFacts* facts(Symbol op) const;
+  /// Sorted.
+  std::vector<Symbol> ops() const;
   std::span<const KernelDef> kernels(Symbol op) const;
   /// The match of highest priority, or null.
   const KernelDef* find(const Node& node, Symbol device_type) const;
+
+  /// Whether its first output, or the input at `port`, is a TensorFlow 1 reference.
+  bool makes_reference(const Node& node) const;
+  bool takes_reference(const Node& node, int port) const;
 
   /// Whether a port is in host memory although the node's device has memory of its own.
   bool input_on_host(const Node& node, const KernelDef* kernel, int port, DType dtype) const;
@@ -49,12 +70,14 @@ class Catalog {
   bool works_on_host(const Node& node, const KernelDef* kernel) const;
 
  private:
-  std::unordered_map<Symbol, Signature, Symbol::Hash> signatures_;
+  std::unordered_map<Symbol, std::pair<Signature, OpFacts>, Symbol::Hash> ops_;
   std::unordered_map<Symbol, std::vector<KernelDef>, Symbol::Hash> kernels_;
   int count_ = 0;
 };
 
 /// Whether an op may take a resource from another device, as calls and dataset ops do.
 bool is_exempt_from_resource_colocation(const Node& node);
+/// Whether it makes a tf.data dataset.
+bool is_dataset(const Node& node);
 
 }  // namespace placelab

@@ -1,5 +1,7 @@
 #include "core/placement/folding.h"
 
+#include "core/graph/consumers.h"
+
 namespace placelab {
 namespace {
 
@@ -10,6 +12,9 @@ bool would_fold(const Placement& placement, const FlatNode& node,
                 const std::vector<bool>& constant) {
   if (node.stateful || node.inputs.empty() || node.outputs.size() != 1) return false;
   if (node.generated && !node.is_identity()) return false;
+  if (node.op == "PlaceholderWithDefault" || node.op.view().ends_with("Enter") ||
+      node.is_next_iteration() || !node.attrs.functions().empty())
+    return false;
   std::int64_t input_bytes = 0;
   for (const Endpoint input : node.inputs) {
     const TensorType& type = placement.graph.type(input);
@@ -26,20 +31,18 @@ bool would_fold(const Placement& placement, const FlatNode& node,
 
 std::vector<NodeId> folded_nodes(const Placement& placement) {
   const std::vector<FlatNode>& nodes = placement.graph.nodes;
-  std::vector<std::vector<NodeId>> consumers(nodes.size());
+  const Consumers consumers(placement.graph, 0);
   std::vector<bool> constant(nodes.size());
   std::vector<NodeId> pending;
-  for (NodeId id = 0; id < placement.graph.size(); ++id) {
-    for (const Endpoint input : nodes[id].inputs) consumers[input.node].push_back(id);
-    pending.push_back(id);
-  }
+  for (NodeId id = 0; id < placement.graph.size(); ++id) pending.push_back(id);
   // Inlining puts some producers after their consumers, so one pass would not do.
   while (!pending.empty()) {
     const NodeId id = pending.back();
     pending.pop_back();
     if (constant[id]) continue;
     constant[id] = nodes[id].op == "Const" || would_fold(placement, nodes[id], constant);
-    if (constant[id]) pending.insert(pending.end(), consumers[id].begin(), consumers[id].end());
+    if (constant[id])
+      pending.insert(pending.end(), consumers.of(id).begin(), consumers.of(id).end());
   }
   std::vector<NodeId> folded;
   for (NodeId id = 0; id < placement.graph.size(); ++id) {

@@ -30,7 +30,7 @@ Support intersect(Support ours, Support theirs) {
   }
   if (!has_priorities(ours)) return theirs;
   if (!has_priorities(theirs) || same_order(ours, theirs)) return ours;
-  for (std::optional<int>& priority : ours) {
+  for (auto& priority : ours) {
     if (priority) priority = 0;
   }
   return ours;
@@ -38,8 +38,35 @@ Support intersect(Support ours, Support theirs) {
 
 }  // namespace
 
-void Groups::add(Group group) {
-  members_.push_back({first_ + static_cast<NodeId>(members_.size()), 0, std::move(group)});
+void Groups::add(const Group& group) {
+  const NodeId id = first_ + static_cast<NodeId>(members_.size());
+  members_.push_back({id, id, 0, group});
+}
+
+std::vector<NodeId> Groups::members(NodeId node) const {
+  std::vector<NodeId> all = {node};
+  while (members_[all.back() - first_].next != node)
+    all.push_back(members_[all.back() - first_].next);
+  std::sort(all.begin(), all.end());
+  return all;
+}
+
+Groups::Clash Groups::limit(NodeId node, const Group& limits, NodeId cause) {
+  Group& ours = (*this)[node];
+  const auto requested = ours.requested.merged(limits.requested, soft_);
+  const auto resource = ours.resource.merged(limits.resource, false);
+  if (!requested || !resource) return Clash::devices;
+  if (ours.requester == kNoNode && !requested->empty()) ours.requester = cause;
+  ours.requested = *requested;
+  ours.resource = *resource;
+  const Support support = intersect(ours.support, limits.support);
+  if (type_count(support) == 0) return Clash::none;  // TensorFlow does not look.
+  if (type_count(support) < type_count(ours.support)) {
+    ours.limiter = cause;
+    ours.host_only = limits.host_only;
+  }
+  ours.support = support;
+  return Clash::none;
 }
 
 NodeId Groups::root(NodeId node) {
@@ -68,13 +95,14 @@ Groups::Clash Groups::unite(NodeId x, NodeId y) {
   ours.requested = requested->overlaid(*assigned).overlaid(*resource);
   if (ours.requester == kNoNode) ours.requester = theirs.requester;
 
-  Support support = intersect(ours.support, theirs.support);
+  const Support support = intersect(ours.support, theirs.support);
   if (type_count(support) == 0) return Clash::kernels;
   if (type_count(theirs.support) < type_count(ours.support)) ours.limiter = theirs.limiter;
-  ours.support = std::move(support);
+  ours.support = support;
   if (ours.variable == kNoNode) ours.variable = theirs.variable;
   ours.failed = ours.failed || theirs.failed;
   ours.absorbed = std::exchange(absorbed->parent, survivor->parent);
+  std::swap(survivor->next, absorbed->next);
   if (survivor->rank == absorbed->rank) ++survivor->rank;
   return Clash::none;
 }

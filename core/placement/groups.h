@@ -18,8 +18,9 @@ struct Group {
   NodeId requester = kNoNode;  ///< A member whose request counts.
   NodeId variable = kNoNode;   ///< A member that makes a resource or a reference.
   NodeId limiter = kNoNode;    ///< The member with kernels for the fewest types.
-  NodeId leader = kNoNode;     ///< The first member to be given a device.
-  NodeId absorbed = kNoNode;   ///< A member other than the root.
+  bool host_only = false;  ///< The limiter has kernels elsewhere, but a variant for the host alone.
+  NodeId leader = kNoNode;    ///< The first member to be given a device.
+  NodeId absorbed = kNoNode;  ///< A member other than the root.
   DeviceId device = kNoDevice;
   bool failed = false;  ///< A problem has been reported for it.
 };
@@ -31,12 +32,19 @@ class Groups {
   enum class Clash : std::uint8_t { none, devices, kernels };
 
   /// For the nodes from `first` on, which add() then takes in order.
-  Groups(NodeId first, bool soft) : first_(first), soft_(soft) {}
+  Groups(NodeId first, NodeId end, bool soft) : first_(first), soft_(soft) {
+    members_.reserve(end - first);
+  }
 
-  void add(Group group);
+  void add(const Group& group);
   NodeId root(NodeId node);
   Group& operator[](NodeId node) { return members_[root(node) - first_].group; }
 
+  /// Of the group of `node`, in the order of their ids.
+  std::vector<NodeId> members(NodeId node) const;
+
+  /// Narrows a group to what `limits` asks for and has kernels for. `cause` then takes the blame.
+  Clash limit(NodeId node, const Group& limits, NodeId cause);
   /// On a clash the groups stay apart.
   Clash unite(NodeId x, NodeId y);
   /// For a resource or reference edge, where the producer's request overrules the consumer's.
@@ -45,6 +53,7 @@ class Groups {
  private:
   struct Member {
     NodeId parent;
+    NodeId next;  // The members of a group form a ring.
     int rank;
     Group group;
   };

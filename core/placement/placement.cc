@@ -11,6 +11,13 @@ const KernelDef* kernel_on(const Placement& placement, NodeId id, DeviceId devic
 
 }  // namespace
 
+std::string_view to_string(Tie::Kind kind) {
+  constexpr auto kWords =
+      std::to_array<std::string_view>({"uses the variable of", "reads the dataset of",
+                                       "is colocated with", "shares a call's resource with"});
+  return kWords.at(static_cast<size_t>(kind));
+}
+
 DeviceId Placement::input_memory(NodeId node, int port, DeviceId device) const {
   const Node& consumer = graph.nodes[node];
   const bool host = target.is_cpu(device) ||

@@ -25,7 +25,23 @@ struct Problem {
   std::string code;
   std::string message;
   std::string fix;
+  /// Two nodes that cannot be together, and that ties join. The same if one is enough.
+  std::array<NodeId, 2> ends = {node, node};
+  /// The members of the group whose requests have to change, if requests are to.
+  std::vector<NodeId> askers;
 };
+
+/// A reason for two nodes to share a device.
+struct Tie {
+  enum class Kind : std::uint8_t { resource, dataset, label, call };
+
+  NodeId user;
+  NodeId other;  ///< Its input, or the node that its label names.
+  Kind kind;
+};
+
+/// The words between the user's name and the other's.
+std::string_view to_string(Tie::Kind kind);
 
 /// Where each node of a flattened graph goes, and why. If there are problems, the nodes that they
 /// affect have no device.
@@ -35,6 +51,7 @@ struct Placement {
   std::vector<Assignment> nodes;
   std::vector<NodeId> order;  ///< As assigned, which is the order of TensorFlow's log.
   std::vector<Problem> problems;
+  std::vector<Tie> ties;  ///< Also those that could not be honoured.
   std::map<NodeId, std::string>
       notes;  ///< Reasons with figures in them, in place of the plain ones.
 
@@ -56,6 +73,8 @@ struct Placement {
 struct PlaceOptions {
   bool soft = false;                ///< For the top level. Function bodies are always soft.
   std::map<NodeId, DeviceId> kept;  ///< Top-level nodes that stay where they were put before.
+  /// A call for whose sake alone the graph exists. Its body's nodes then have no prefix.
+  NodeId entry = kNoNode;
 };
 
 /// TensorFlow's placement: the top level as a session, then each call's body as a function.

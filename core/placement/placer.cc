@@ -1,8 +1,7 @@
 #include "core/placement/placer.h"
 
-#include <unordered_map>
-
-#include "core/placement/groups.h"
+#include "core/graph/consumers.h"
+#include "core/placement/constraints.h"
 #include "core/placement/problems.h"
 
 namespace placelab {
@@ -10,7 +9,7 @@ namespace {
 
 class Placer {
  public:
-  Placer(Placement& placement, NodeId first, bool soft, DeviceId caller)
+  Placer(Placement& placement, NodeId first, const EdgeOrder& edges, bool soft, DeviceId caller)
       : placement_(placement),
         target_(placement.target),
         nodes_(placement.graph.nodes),
@@ -18,14 +17,12 @@ class Placer {
         end_(placement.graph.size()),
         soft_(soft),
         caller_(caller),
-        groups_(first, soft),
-        consumers_(end_ - first) {}
+        constraints_(placement, first, edges, soft),
+        groups_(constraints_.groups()),
+        consumers_(placement.graph, first) {}
 
   void run() {
     placement_.nodes.resize(end_);
-    for (NodeId id = first_; id < end_; ++id) add_member(id);
-    for (NodeId id = first_; id < end_; ++id) follow_edges(id);
-    follow_labels();
     // Generators wait, so that they can go to their consumers.
     for (const bool generators : {false, true}) {
       for (NodeId id = first_; id < end_; ++id) {
@@ -35,95 +32,10 @@ class Placer {
   }
 
  private:
-  const Arg* arg_of(NodeId id, std::vector<Arg> Signature::* side, int port) const {
-    const Signature* signature = target_.catalog().signature(nodes_[id].op);
-    return signature == nullptr ? nullptr : arg_at(signature->*side, nodes_[id].attrs, port);
-  }
-
-  bool makes_reference(NodeId id) const {
-    const Arg* output = arg_of(id, &Signature::outputs, 0);
-    return output != nullptr && output->ref;
-  }
-
-  bool is_source(NodeId id) const {
-    return nodes_[id].inputs.empty() && nodes_[id].outputs.size() == 1;
-  }
-
   bool is_generator(NodeId id) const {
-    return is_source(id) && nodes_[id].assigned.empty() && !makes_reference(id);
-  }
-
-  // Graphs repeat a few names many times.
-  const std::optional<DeviceName>& parsed(Symbol name) {
-    const auto [entry, added] = parsed_.try_emplace(name);
-    if (added) entry->second = DeviceName::parse(name.view());
-    return entry->second;
-  }
-
-  void report(Problem problem) {
-    groups_[problem.node].failed = true;
-    placement_.problems.push_back(std::move(problem));
-  }
-
-  void add_member(NodeId id) {
     const FlatNode& node = nodes_[id];
-    const std::optional<DeviceName>& name =
-        parsed(node.assigned.empty() ? node.device : node.assigned);
-    Group group{
-        .requested = name.value_or(DeviceName()), .support = target_.support(node), .limiter = id};
-    if (!group.requested.empty()) group.requester = id;
-    if (is_source(id) && (node.outputs[0].dtype == DType::resource || makes_reference(id))) {
-      group.variable = id;
-    }
-    if (!node.assigned.empty()) {
-      group.assigned = group.requested;
-    } else if (group.variable == id) {
-      group.resource = group.requested;
-    }
-    const bool runnable = group.support != Support(group.support.size());
-    // A node without kernels is reported once, and then stands in no other's way.
-    if (!runnable) group.support.assign(group.support.size(), 0);
-    groups_.add(std::move(group));
-    if (!runnable) report(no_kernel_problem(placement_, id));
-    if (!name) report(malformed_device_problem(placement_, id));
-  }
-
-  void follow_edges(NodeId id) {
-    const FlatNode& node = nodes_[id];
-    for (const NodeId producer : node.control_inputs) consumers_[producer - first_].push_back(id);
-    for (int port = 0; port < std::ssize(node.inputs); ++port) {
-      const Endpoint input = node.inputs[port];
-      consumers_[input.node - first_].push_back(id);
-      const Arg* arg = arg_of(id, &Signature::inputs, port);
-      const bool shared =
-          placement_.graph.type(input).dtype == DType::resource || (arg != nullptr && arg->ref);
-      if (!shared || is_exempt_from_resource_colocation(node)) continue;
-      const Groups::Clash clash = groups_.unite_across_resource(input.node, id);
-      if (clash != Groups::Clash::none) {
-        report(clash_problem(placement_, groups_, id, input.node, clash, true));
-      }
-    }
-  }
-
-  // A label is joined through the first node that bears it, which need not be the node so named.
-  void follow_labels() {
-    std::unordered_map<std::string_view, NodeId> bearers;
-    for (NodeId id = first_; id < end_; ++id) {
-      for (const std::string& label : nodes_[id].colocation) bearers.emplace(label, kNoNode);
-    }
-    const auto bear = [&](NodeId id, std::string_view label) {
-      const auto bearer = bearers.find(label);
-      if (bearer == bearers.end()) return;
-      if (bearer->second == kNoNode) bearer->second = id;
-      const Groups::Clash clash = groups_.unite(id, bearer->second);
-      if (clash != Groups::Clash::none && !soft_) {
-        report(clash_problem(placement_, groups_, id, bearer->second, clash, false));
-      }
-    };
-    for (NodeId id = first_; id < end_ && !bearers.empty(); ++id) {
-      for (const std::string& label : nodes_[id].colocation) bear(id, label);
-      bear(id, nodes_[id].name);
-    }
+    return node.inputs.empty() && node.outputs.size() == 1 && node.assigned.empty() &&
+           !target_.catalog().makes_reference(node);
   }
 
   std::vector<DeviceId> candidates(const Group& group) const {
@@ -145,7 +57,7 @@ class Placer {
   // The neighbour that one of TensorFlow's heuristics would have this node follow.
   NodeId neighbour(NodeId id) const {
     const FlatNode& node = nodes_[id];
-    const std::vector<NodeId>& consumers = consumers_[id - first_];
+    const std::span<const NodeId> consumers = consumers_.of(id);
     if (is_generator(id)) {
       const auto apart = [&](NodeId a, NodeId b) {
         return placement_.nodes[a].device != placement_.nodes[b].device;
@@ -154,6 +66,7 @@ class Placer {
           std::adjacent_find(consumers.begin(), consumers.end(), apart) == consumers.end();
       return agree && !consumers.empty() ? consumers[0] : kNoNode;
     }
+    if (node.inputs.empty()) return kNoNode;
     if (node.op == "Shape" || node.op == "Size" || node.op == "Rank") return node.inputs[0].node;
     if (!node.is_identity() || !node.device.empty() || !node.control_inputs.empty()) return kNoNode;
     // An unused node leads to a hidden sink, which asks for nothing, unless it was inlined.
@@ -170,7 +83,8 @@ class Placer {
     if (group.failed) return;
     const std::vector<DeviceId> choices =
         node.assigned.empty() ? candidates(group) : std::vector{target_.find(node.assigned)};
-    if (choices.empty()) return report(no_candidate_problem(placement_, group, id, soft_));
+    if (choices.empty())
+      return constraints_.report(id, no_candidate_problem(placement_, groups_, id, soft_));
 
     NodeId followed = choices.size() > 1 ? neighbour(id) : kNoNode;
     if (followed != kNoNode &&
@@ -199,13 +113,15 @@ class Placer {
               followed};
     }
     // The group matters only where the node on its own would have gone elsewhere.
-    const Group alone{.requested = parsed(node.device).value_or(DeviceName()),
-                      .support = target_.support(node)};
+    const Group alone{.requested = constraints_.request(node.device).value_or(DeviceName()),
+                      .support = constraints_.own_support(id)};
     const std::vector<DeviceId> own = candidates(alone);
     const bool as_asked =
         !alone.requested.empty() && alone.requested.matches(target_.devices()[device]);
     if (as_asked || (!own.empty() && own[0] == device)) {
       if (alone.requested.empty() && device == caller_) return {ReasonCode::caller};
+      if (!as_asked && !node.direct_call && target_.catalog().signature(node.op) == nullptr)
+        return {ReasonCode::unknown_op};
       return {own_reason(target_, alone.requested, alone.support, device)};
     }
     return group_reason(id, group, own);
@@ -216,10 +132,12 @@ class Placer {
       return first != kNoNode && first != id ? first : second;
     };
     if (!own.empty() && !group.support[target_.type_index(own[0])]) {
-      return {ReasonCode::colocated_no_kernel, group.limiter};
+      return {group.host_only ? ReasonCode::host_only : ReasonCode::colocated_no_kernel,
+              group.limiter};
     }
     const NodeId member =
         other(group.requester, other(group.leader, other(groups_.root(id), group.absorbed)));
+    if (member == kNoNode) return {ReasonCode::default_device};
     const bool requests_met =
         group.requester == kNoNode || (!group.requested.empty() && group.requester != id &&
                                        group.requested.matches(target_.devices()[group.device]));
@@ -242,15 +160,16 @@ class Placer {
   NodeId end_;
   bool soft_;
   DeviceId caller_;
-  Groups groups_;
-  std::vector<std::vector<NodeId>> consumers_;  // One entry per edge, control edges included.
-  std::unordered_map<Symbol, std::optional<DeviceName>, Symbol::Hash> parsed_;
+  Constraints constraints_;
+  Groups& groups_;
+  Consumers consumers_;
 };
 
 }  // namespace
 
-void run_placer(Placement& placement, NodeId first, bool soft, DeviceId caller) {
-  Placer(placement, first, soft, caller).run();
+void run_placer(Placement& placement, NodeId first, const EdgeOrder& edges, bool soft,
+                DeviceId caller) {
+  Placer(placement, first, edges, soft, caller).run();
 }
 
 }  // namespace placelab

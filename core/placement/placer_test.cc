@@ -13,8 +13,9 @@ class Placer : public ::testing::Test {
       const Signature parsed = Signature::parse(signature);
       catalog_->add(parsed);
       for (const auto& [type, priority] : kernels) {
-        catalog_->add(
-            KernelDef{.op = parsed.op, .device_type = Symbol(type), .priority = priority});
+        catalog_->add(KernelDef{.op = parsed.op,
+                                .device_type = Symbol(type),
+                                .priority = static_cast<std::int16_t>(priority)});
       }
     };
     for (const auto* signature :
@@ -69,7 +70,7 @@ TEST_F(Placer, KernelPriorityOutranksDeviceType) {
   add("b", "Any", "", "x", {"a"});
   add("c", "PrefersCpu");
   add("d", "PrefersGpu", "", "x", {"c"});
-  EXPECT_EQ(where("a"), "CPU:0 default_device");
+  EXPECT_EQ(where("a"), "CPU:0 kernel_priority");
   EXPECT_EQ(where("b"), "CPU:0 colocated");
   EXPECT_EQ(where("c"), "GPU:0 colocated");  // Priorities that disagree are dropped.
 }

@@ -1,23 +1,27 @@
 #include "core/placement/plan.h"
 
 #include <map>
-#include <set>
 
 namespace placelab {
 namespace {
 
-// Lets the executor free a tensor, or write over it, as soon as its last reader runs.
-void mark_dead(Block& block) {
-  std::set<SlotId> live(block.results.begin(), block.results.end());
+constexpr SlotId kNoSlot = -1;
+
+// Lets the executor free a tensor, or write over it, as soon as its last reader runs. `live` is
+// by slot, and a slot belongs to one block.
+void mark_dead(Block& block, std::vector<bool>& live) {
+  for (const SlotId slot : block.results) live[slot] = true;
   for (auto step = block.steps.rbegin(); step != block.steps.rend(); ++step) {
+    for (Block& inner : step->blocks) mark_dead(inner, live);
     for (const auto* slots : {&step->outputs, &step->inputs}) {
       for (const SlotId slot : *slots) {
-        if (live.insert(slot).second) step->dead.push_back(slot);
+        if (!live[slot]) step->dead.push_back(slot);
+        live[slot] = true;
       }
     }
   }
   for (const SlotId slot : block.arguments) {
-    if (!live.contains(slot)) block.unused.push_back(slot);
+    if (!live[slot]) block.unused.push_back(slot);
   }
 }
 
@@ -25,7 +29,14 @@ void mark_dead(Block& block) {
 class BlockPlanner {
  public:
   BlockPlanner(Plan& plan, const Placement& placement, const Graph& graph, SiteId site)
-      : plan_(plan), placement_(placement), graph_(graph), site_(placement.graph.sites[site]) {}
+      : plan_(plan), placement_(placement), graph_(graph), site_(placement.graph.sites[site]) {
+    int count = 0;
+    for (NodeId id = 0; id < std::ssize(site_.nodes); ++id) {
+      first_values_.push_back(count);
+      count += static_cast<int>(graph[id].outputs.size());
+    }
+    values_.resize(count, kNoSlot);
+  }
 
   Block main(const PlanRequest& request) {
     for (const auto& [tensor, memory] : request.feeds) {
@@ -34,10 +45,9 @@ class BlockPlanner {
     add_steps(request.fetches);
     for (const Endpoint fetch : request.fetches) {
       if (fetch.port == Endpoint::kControl) continue;
-      const SlotId slot = values_.at(fetch);
+      const SlotId slot = value(fetch);
       block_.results.push_back(request.fetch_to_host ? moved(slot, kHostMemory, 0, kNoNode) : slot);
     }
-    mark_dead(block_);
     return std::move(block_);
   }
 
@@ -54,13 +64,13 @@ class BlockPlanner {
       roots.push_back({effect, Endpoint::kControl});
     add_steps(roots);
     for (size_t i = 0; i < function.results.size(); ++i) {
-      const SlotId slot = values_.at(roots[i]);
+      const SlotId slot = value(roots[i]);
       block_.results.push_back(i < wanted.size() ? moved(slot, wanted[i], owner) : slot);
     }
-    mark_dead(block_);
     return std::move(block_);
   }
 
+  SlotId& value(Endpoint tensor) { return values_[first_values_[tensor.node] + tensor.port]; }
   Endpoint flat(Endpoint tensor) const { return {site_.nodes[tensor.node], tensor.port}; }
   DeviceId device_of(NodeId flat_node) const { return placement_.nodes[flat_node].device; }
 
@@ -70,7 +80,7 @@ class BlockPlanner {
   }
 
   void add_argument(Endpoint tensor, Slot slot) {
-    block_.arguments.push_back(values_[tensor] = add_slot(std::move(slot)));
+    block_.arguments.push_back(value(tensor) = add_slot(std::move(slot)));
   }
 
   DeviceId owner_of(DeviceId memory, DeviceId device) const {
@@ -101,17 +111,21 @@ class BlockPlanner {
 
   void add_steps(const std::vector<Endpoint>& roots) {
     std::vector<bool> needed(site_.nodes.size());
+    std::vector<NodeId> pending;
     const auto need = [&](Endpoint tensor) {
       // Waiting for a placeholder or an argument is waiting for its value.
-      const bool given =
-          graph_[tensor.node].op == "Placeholder" || graph_[tensor.node].op == "_Arg";
-      if (!values_.contains(given ? Endpoint{tensor.node, 0} : tensor)) needed[tensor.node] = true;
+      if (graph_[tensor.node].op == "Placeholder" || graph_[tensor.node].op == "_Arg")
+        tensor.port = 0;
+      if (needed[tensor.node] || (tensor.port >= 0 && value(tensor) != kNoSlot)) return;
+      needed[tensor.node] = true;
+      pending.push_back(tensor.node);
     };
     for (const Endpoint root : roots) need(root);
-    for (auto id = static_cast<NodeId>(needed.size()) - 1; id >= 0; --id) {
-      if (!needed[id]) continue;
-      for (const Endpoint input : graph_[id].inputs) need(input);
-      for (const NodeId input : graph_[id].control_inputs) need({input, Endpoint::kControl});
+    while (!pending.empty()) {
+      const Node& node = graph_[pending.back()];
+      pending.pop_back();
+      for (const Endpoint input : node.inputs) need(input);
+      for (const NodeId input : node.control_inputs) need({input, Endpoint::kControl});
     }
     for (NodeId id = 0; id < std::ssize(needed); ++id) {
       if (needed[id]) add_step(id);
@@ -124,16 +138,19 @@ class BlockPlanner {
       reject("placeholder '{}' ({}) is needed and was not fed", node.name, node.outputs[0]);
     }
     Step step{.node = site_.nodes[id]};
-    for (const Endpoint input : node.inputs) step.inputs.push_back(values_.at(input));
+    // A TensorFlow 1 loop is planned for one trip, so its Merge has only the value that enters.
+    for (const Endpoint input : node.inputs) {
+      if (input.node < id) step.inputs.push_back(value(input));
+    }
     const auto expansion = site_.expansions.find(id);
     const std::vector<Slot> outputs = expansion == site_.expansions.end() ? plan_kernel(step)
-                                      : node.is_call() ? plan_call(step, expansion->second)
-                                      : node.op.view().ends_with("While")
-                                          ? plan_loop(step, expansion->second)
-                                          : plan_branch(step, expansion->second);
+                                      : node.is_while() ? plan_loop(step, expansion->second)
+                                      : node.is_if() || node.is_case()
+                                          ? plan_branch(step, expansion->second)
+                                          : plan_call(step, expansion->second);
     for (int port = 0; port < std::ssize(outputs); ++port) {
       step.outputs.push_back(add_slot(outputs[port]));
-      values_.try_emplace({id, port}, step.outputs.back());  // A feed wins.
+      if (value({id, port}) == kNoSlot) value({id, port}) = step.outputs.back();  // A feed wins.
     }
     block_.steps.push_back(std::move(step));
   }
@@ -152,7 +169,8 @@ class BlockPlanner {
   std::vector<Slot> plan_branch(Step& step, const Expansion& expansion) {
     step.kind = Step::Kind::branch;
     step.inputs[0] = moved(step.inputs[0], kHostMemory, 0, step.node);
-    std::vector<Slot> outputs;
+    std::vector<Slot> outputs =
+        expansion.merges.empty() ? own_outputs(step.node) : std::vector<Slot>();
     for (int port = 0; port < std::ssize(expansion.merges); ++port) {
       outputs.push_back(anchored({step.node, port}, {expansion.merges[port], 0}));
     }
@@ -161,13 +179,15 @@ class BlockPlanner {
     return outputs;
   }
 
-  // A loop variable lives with its Merge.
+  // A loop variable lives with its Merge, or else with the loop.
   std::vector<Slot> plan_loop(Step& step, const Expansion& expansion) {
     step.kind = Step::Kind::loop;
     std::vector<Slot> state = in_place(step.inputs);
     for (int port = 0; port < std::ssize(state); ++port) {
-      if (expansion.merges[port] == kNoNode) continue;
-      state[port] = anchored({step.node, port}, {expansion.merges[port], 0});
+      const Endpoint home = expansion.merges.empty() ? Endpoint{step.node, port}
+                                                     : Endpoint{expansion.merges[port], 0};
+      if (home.node == kNoNode) continue;
+      state[port] = anchored({step.node, port}, home);
       step.inputs[port] = moved(step.inputs[port], state[port], step.node);
     }
     add_block(step, expansion.bodies[0], state, {Slot()});
@@ -178,7 +198,8 @@ class BlockPlanner {
   std::vector<Slot> plan_call(Step& step, const Expansion& expansion) {
     step.kind = Step::Kind::call;
     std::vector<Slot> arguments = in_place(step.inputs);
-    if (!placement_.graph.nodes[step.node].is_call()) {
+    if (const Node& node = placement_.graph.nodes[step.node];
+        !node.is_call() && !node.direct_call) {
       // It was inlined, so nothing moves at its edges.
       add_block(step, expansion.bodies[0], arguments, {});
       return in_place(step.blocks[0].results);
@@ -224,7 +245,8 @@ class BlockPlanner {
   const Graph& graph_;
   const Site& site_;
   Block block_;
-  std::map<Endpoint, SlotId> values_;
+  std::vector<int> first_values_;  // By node: where its outputs start in values_.
+  std::vector<SlotId> values_;
   std::map<std::pair<SlotId, DeviceId>, SlotId> copies_;
 };
 
@@ -253,6 +275,8 @@ std::vector<Copy> Plan::copies(const Placement& placement) const {
 Plan make_plan(const Graph& graph, const Placement& placement, const PlanRequest& request) {
   Plan plan{.fetch_to_host = request.fetch_to_host};
   plan.main = BlockPlanner(plan, placement, graph, 0).main(request);
+  std::vector<bool> live(plan.slots.size());
+  mark_dead(plan.main, live);
   return plan;
 }
 

@@ -8,10 +8,13 @@ namespace placelab {
 
 Problem no_kernel_problem(const Placement& placement, NodeId node);
 Problem malformed_device_problem(const Placement& placement, NodeId node);
-/// Two groups could not be united, across a resource edge or a colocation label.
-Problem clash_problem(const Placement& placement, Groups& groups, NodeId node, NodeId other,
-                      Groups::Clash clash, bool resource_edge);
-Problem no_candidate_problem(const Placement& placement, const Group& group, NodeId node,
-                             bool soft);
+/// The groups at the two ends of `tie` could not be united.
+Problem clash_problem(const Placement& placement, Groups& groups, Tie tie, Groups::Clash clash);
+Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId node, bool soft);
+/// `problem` was found by looking into a call that returns a resource.
+Problem problem_inside(const Placement& placement, NodeId call, const Problem& problem);
+/// Such a call wants a device for one of its edges that the group there cannot have.
+Problem limit_problem(const Placement& placement, const Group& group, NodeId call,
+                      const DeviceName& wanted);
 
 }  // namespace placelab

@@ -38,8 +38,17 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"memory", "The step fits in memory with it on {device}."},
     {"stayed",
      "TensorFlow put it with '{cause}', which has moved, and following would gain nothing."},
+    {"kernel_priority",
+     "{op} has a {best} kernel, but TensorFlow gives the one for {device} priority."},
+    {"host_only",
+     "'{cause}' passes on a dataset, a lock or a list of strings, which only the host can "
+     "hold{despite}."},
+    {"unknown_op",
+     "{op} is not in the catalog, so it is assumed to run on the CPU unless it asks for another "
+     "device."},
+    {"enclosed", "It is inside '{cause}', which runs as a whole on {device}."},
 });
-static_assert(kWordings.size() == static_cast<size_t>(ReasonCode::stayed) + 1);
+static_assert(kWordings.size() == static_cast<size_t>(ReasonCode::enclosed) + 1);
 
 }  // namespace
 
@@ -48,8 +57,8 @@ std::string_view to_string(ReasonCode code) { return kWordings.at(static_cast<si
 ReasonCode own_reason(const Target& target, const DeviceName& request, const Support& support,
                       DeviceId device) {
   if (request.empty()) {
-    const bool passed_over = target.type_index(device) > 0 && !support[0];
-    return passed_over ? ReasonCode::no_kernel : ReasonCode::default_device;
+    if (target.type_index(device) == 0) return ReasonCode::default_device;
+    return support[0] ? ReasonCode::kernel_priority : ReasonCode::no_kernel;
   }
   if (request.matches(target.devices()[device])) return ReasonCode::requested;
   return target.matching(request).empty() ? ReasonCode::soft_missing_device

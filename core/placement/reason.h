@@ -30,6 +30,10 @@ enum class ReasonCode : std::uint8_t {
   cost,
   memory,
   stayed,
+  kernel_priority,
+  host_only,
+  unknown_op,
+  enclosed,
 };
 
 std::string_view to_string(ReasonCode code);

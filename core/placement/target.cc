@@ -34,6 +34,8 @@ Target::Target(std::vector<DeviceName> devices, std::shared_ptr<const Catalog> c
     if (types_.empty() || types_.back() != devices_[id].type) types_.push_back(devices_[id].type);
     type_indices_[id] = static_cast<int>(types_.size() - 1);
   }
+  if (types_.size() > Support().size())
+    reject("at most {} types of device can be present", Support().size());
 }
 
 Target Target::local(int cpus, int gpus, std::shared_ptr<const Catalog> catalog) {
@@ -65,9 +67,20 @@ DeviceId Target::find(Symbol full_name) const {
 }
 
 Support Target::support(const Node& node) const {
-  Support support(types_.size());
+  Support support;
   for (size_t i = 0; i < types_.size(); ++i) {
     if (const KernelDef* kernel = catalog_->find(node, types_[i])) support[i] = kernel->priority;
+  }
+  if (support != Support()) return support;
+  const DeviceName request = DeviceName::parse(node.device.view()).value_or(DeviceName());
+  const bool unknown = catalog_->signature(node.op) == nullptr;
+  // Another process may have kernels that this one has never heard of.
+  const bool remote =
+      !request.task_only().compatible_with(devices_[0]) && catalog_->kernels(node.op).empty();
+  for (size_t i = 0; i < types_.size(); ++i) {
+    if (node.direct_call || remote ||
+        (unknown && (types_[i] == "CPU" || types_[i] == request.type)))
+      support[i] = 0;
   }
   return support;
 }

@@ -1,6 +1,7 @@
 // Internal.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -17,7 +18,7 @@ inline constexpr DeviceId kNoDevice = -1;
 inline constexpr DeviceId kHostMemory = -1;
 
 /// For each of Target::types(), the priority of a kernel, or nothing if there is none.
-using Support = std::vector<std::optional<int>>;
+using Support = std::array<std::optional<std::int16_t>, 8>;
 
 /// The devices and kernels to place for. Immutable.
 class Target {
@@ -43,6 +44,7 @@ class Target {
   std::vector<DeviceId> matching(const DeviceName& pattern) const;
   /// kNoDevice unless `full_name` is one of the devices.
   DeviceId find(Symbol full_name) const;
+  /// An op that the catalog lacks is assumed to run on the CPU, and on a type that it asks for.
   Support support(const Node& node) const;
   /// The devices that match and have a kernel, in TensorFlow's order of preference.
   std::vector<DeviceId> candidates(const DeviceName& pattern, const Support& support,

@@ -1,0 +1,22 @@
+// Internal. The ops and kernels of TensorFlow builds, as scripts/export_catalog.py writes them.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/placement/catalog.h"
+
+namespace placelab {
+
+/// The built-in versions, the newest first.
+std::vector<std::string> builtin_catalogs();
+/// "2.14" or "2.14.0"; the newest if it is empty. Each is read once, and shared. Thread-safe.
+/// Throws NotFound.
+std::shared_ptr<const Catalog> builtin_catalog(std::string_view version = {});
+/// Throws an Error that names the file, and the op and field at fault.
+std::shared_ptr<const Catalog> load_catalog(const std::string& path);
+Catalog parse_catalog(std::string_view json);
+
+}  // namespace placelab

@@ -1,0 +1,153 @@
+#include "core/tensorflow/model_file.h"
+
+#include <filesystem>
+
+#include "core/graph/files.h"
+#include "core/tensorflow/folders.h"
+#include "core/tensorflow/gzip.h"
+#include "core/tensorflow/import.h"
+#include "core/tensorflow/parse.h"
+#include "core/tensorflow/rewrite.h"
+
+namespace placelab {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class Body>
+auto reading(const std::string& path, const Body& body) {
+  const std::string name = path.empty() ? "the graph" : fmt::format("'{}'", path);
+  try {
+    return body();
+  } catch (const Error& error) {
+    throw Error(error.code(), "cannot read {}: {}", name, error.what());
+  } catch (const fs::filesystem_error& error) {
+    reject("cannot read {}: {}", name, error.code().message());
+  }
+}
+
+void add_tensors(const proto::SignatureEntry::Info& info, std::vector<std::string>& names) {
+  const auto& sparse = info.coo_sparse();
+  for (const std::string& name : {info.name(), sparse.values_tensor_name(),
+                                  sparse.indices_tensor_name(), sparse.dense_shape_tensor_name()}) {
+    if (!name.empty()) names.push_back(name);
+  }
+  for (const auto& component : info.composite_tensor().components()) add_tensors(component, names);
+}
+
+bool is_within(const fs::path& inner, const fs::path& outer) {
+  const fs::path relative =
+      fs::weakly_canonical(fs::absolute(inner)).lexically_relative(fs::canonical(outer));
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+}  // namespace
+
+ModelFile ModelFile::open(const std::string& path, const std::vector<std::string>& tags) {
+  const std::string file = reading(path, [&] { return find_model(path); });
+  std::error_code ignored;
+  return reading(file, [&] {
+    return ModelFile(file, fs::is_directory(path, ignored) ? path : "",
+                     read_file(file, kMaxFileBytes), tags);
+  });
+}
+
+ModelFile ModelFile::from_bytes(std::string bytes, const std::vector<std::string>& tags) {
+  return reading("", [&] {
+    if (std::ssize(bytes) > kMaxFileBytes) reject("it is past the limit of 2 GiB");
+    return ModelFile("", "", std::move(bytes), tags);
+  });
+}
+
+ModelFile::ModelFile(std::string file, std::string folder, std::string bytes,
+                     const std::vector<std::string>& tags)
+    : file_(std::move(file)), folder_(std::move(folder)), parsed_(std::make_unique<Parsed>()) {
+  parse_model(std::move(bytes), fs::path(file_).filename().string(), tags, *parsed_);
+}
+
+ModelFile::ModelFile(ModelFile&&) noexcept = default;
+ModelFile::~ModelFile() = default;
+
+std::string ModelFile::kind() const {
+  return fmt::format("{}{}{}", parsed_->gzipped ? "gzipped " : "",
+                     parsed_->text.empty() ? "" : "text ",
+                     parsed_->meta_index >= 0   ? "SavedModel"
+                     : parsed_->meta != nullptr ? "MetaGraphDef"
+                                                : "GraphDef");
+}
+
+std::vector<EntryPoint> ModelFile::signatures() const {
+  std::vector<EntryPoint> all;
+  if (parsed_->meta == nullptr) return all;
+  for (const proto::SignatureEntry& signature : parsed_->meta->signature_def()) {
+    EntryPoint& entry = all.emplace_back(EntryPoint{signature.key()});
+    for (const auto& input : signature.value().inputs()) {
+      std::vector<std::string> tensors;
+      add_tensors(input.value(), tensors);
+      for (const std::string& tensor : tensors) entry.inputs.emplace_back(input.key(), tensor);
+    }
+    for (const auto& output : signature.value().outputs())
+      add_tensors(output.value(), entry.outputs);
+    // A map has no order of its own.
+    std::sort(entry.inputs.begin(), entry.inputs.end());
+    std::sort(entry.outputs.begin(), entry.outputs.end());
+  }
+  std::sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
+  return all;
+}
+
+std::vector<std::string> ModelFile::collection(std::string_view name) const {
+  if (parsed_->meta == nullptr) return {};
+  for (const proto::CollectionEntry& entry : parsed_->meta->collection_def()) {
+    const auto& names = entry.value().node_list().value();
+    if (entry.key() == name) return {names.begin(), names.end()};
+  }
+  return {};
+}
+
+Imported ModelFile::import(const Catalog& catalog, const ImportOptions& options) const {
+  return reading(file_, [&] { return import_graph(*parsed_, catalog, options); });
+}
+
+// A saved_model.pb stands for its folder, unless a file is asked for.
+std::string ModelFile::folder_to_copy(const std::string& output) const {
+  if (!folder_.empty() || !fs::path(file_).filename().string().starts_with("saved_model.pb"))
+    return folder_;
+  const fs::path home = fs::absolute(file_).parent_path();
+  const bool wants_file = fs::path(output).filename().string().find(".pb") != std::string::npos;
+  const bool has_more = fs::exists(home / "variables") || fs::exists(home / "assets");
+  if (wants_file && has_more)
+    reject("a file would lose the model's variables and assets. Give a folder to write.");
+  return has_more ? home.string() : "";
+}
+
+void ModelFile::check_output(const std::string& output) const try {
+  if (output.empty()) reject("it has no name");
+  const std::string folder = folder_to_copy(output);
+  if (!file_.empty() && fs::exists(output) && fs::equivalent(output, file_))
+    reject("it is the input, which is never overwritten");
+  if (folder.empty()) {
+    if (fs::is_directory(output)) reject("it is a folder, and the model is one file");
+  } else if (is_within(output, folder)) {
+    reject("it is the input or inside it, and the input is never overwritten");
+  } else if (fs::exists(output) && !(fs::is_directory(output) && fs::is_empty(output))) {
+    reject("it exists, and what it holds would be lost");
+  }
+} catch (const std::exception& error) {
+  reject("cannot write '{}': {}", output, error.what());
+}
+
+std::string ModelFile::to_bytes(const Edits& edits) {
+  std::string bytes = rewrite(*parsed_, edits);
+  return parsed_->gzipped ? gzip(bytes) : bytes;
+}
+
+void ModelFile::save(const std::string& output, const Edits& edits) {
+  check_output(output);
+  const std::string folder = folder_to_copy(output);
+  if (folder.empty()) return write_file(output, to_bytes(edits));
+  copy_folder(folder, output, fs::absolute(file_).lexically_relative(fs::absolute(folder)),
+              to_bytes(edits));
+}
+
+}  // namespace placelab

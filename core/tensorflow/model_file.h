@@ -1,0 +1,93 @@
+// Internal. A user's TensorFlow file. Nothing outside this folder sees protobuf.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/placement/catalog.h"
+
+namespace placelab {
+
+/// A node of a file. The function is empty at the top level.
+struct NodeKey {
+  std::string function;
+  std::string node;
+
+  auto operator<=>(const NodeKey&) const = default;
+};
+
+struct Edit {
+  std::optional<std::string> device;
+  std::vector<std::string> dropped_labels;  ///< From `_class`, without the "loc:@".
+
+  bool operator==(const Edit&) const = default;
+};
+using Edits = std::map<NodeKey, Edit>;
+
+/// A signature, or a collection of nodes to run.
+struct EntryPoint {
+  std::string name;
+  std::vector<std::pair<std::string, std::string>> inputs;  ///< Each key, with its tensor.
+  std::vector<std::string> outputs;
+};
+
+struct ImportOptions {
+  Edits edits;
+  /// If false, only constants small enough to be shapes keep their values.
+  bool all_constants = false;
+};
+
+struct Imported {
+  Graph graph;  ///< In the order in which TensorFlow numbers the nodes.
+  std::vector<std::string> warnings;
+  std::vector<std::pair<std::string, std::string>>
+      dangling;  ///< Nodes, with labels that name none.
+};
+
+struct Parsed;
+
+/// Every failure throws an Error that names the file and the cause. Not thread-safe.
+class ModelFile {
+ public:
+  /// A GraphDef, MetaGraphDef or SavedModel, binary or text, perhaps gzipped; or a folder that has
+  /// one. Of several MetaGraphs it takes that with these tags, or else the one for serving.
+  static ModelFile open(const std::string& path, const std::vector<std::string>& tags = {});
+  static ModelFile from_bytes(std::string bytes, const std::vector<std::string>& tags = {});
+  ModelFile(ModelFile&&) noexcept;
+  ~ModelFile();
+
+  /// The file that was read; empty for bytes.
+  const std::string& path() const { return file_; }
+  /// Such as "SavedModel" or "gzipped text GraphDef".
+  std::string kind() const;
+  std::vector<EntryPoint> signatures() const;
+  std::vector<std::string> collection(std::string_view name) const;
+
+  /// The graph, with the functions that it reaches, as if the edits had been made.
+  Imported import(const Catalog& catalog, const ImportOptions& options = {}) const;
+
+  /// Throws unless save() could write to `output` without harming or losing anything.
+  void check_output(const std::string& output) const;
+  /// Writes a copy of what was opened, a file or a whole folder, with the edits. A failure leaves
+  /// `output` as it was. Later imports have the edits too.
+  void save(const std::string& output, const Edits& edits);
+  /// The same, in the encoding that was read.
+  std::string to_bytes(const Edits& edits);
+
+ private:
+  ModelFile(std::string file, std::string folder, std::string bytes,
+            const std::vector<std::string>& tags);
+  std::string folder_to_copy(const std::string& output) const;
+
+  std::string file_;
+  std::string folder_;  // If that is what was opened.
+  std::unique_ptr<Parsed> parsed_;
+};
+
+/// A binary GraphDef of a graph from the builder. A host callback's code is left out.
+std::string to_graph_def(const Graph& graph, const Catalog& catalog);
+
+}  // namespace placelab
