@@ -3,7 +3,17 @@
 
 #include <string>
 
+namespace CLI {
+class App;
+}
+
 namespace placelab::cli {
+
+inline constexpr int kNotPlaced = 1;
+inline constexpr int kBadInput = 2;
+
+/// `ops`, `explain` and `fix`. The one that runs sets `status`.
+void add_model_commands(CLI::App& app, int& status);
 
 void devices(bool json);
 void calibrate(const std::string& path, bool json);

@@ -1,11 +1,14 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <cstring>
 
 #include "cli/commands.h"
+#include "core/explain/wording.h"
+#include "core/graph/error.h"
 
 namespace {
 
-constexpr int kBadInput = 2;
+using placelab::cli::kBadInput;
 
 int run(int argc, char** argv) {
   CLI::App app("Says where ops land, and why.", "placelab");
@@ -27,12 +30,17 @@ int run(int argc, char** argv) {
       ->add_option("-o,--output", output, "The profile to write")
       ->required();
 
+  int status = 0;
+  placelab::cli::add_model_commands(app, status);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadInput;
   }
-  return 0;
+  if (std::fflush(stdout) != 0)
+    placelab::reject("cannot write the output: {}", std::strerror(errno));
+  return status;
 }
 
 }  // namespace
@@ -40,6 +48,6 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) try {
   return run(argc, argv);
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "placelab: %s\n", error.what());
+  std::fprintf(stderr, "placelab: %s\n", placelab::printable(error.what()).c_str());
   return kBadInput;
 }

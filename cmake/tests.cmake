@@ -13,3 +13,14 @@ function(placelab_tests name)
   target_compile_options(${name} PRIVATE -O1) # Builds in half the time.
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 endfunction()
+
+# scripts/setup installs these packages for the system's Python, which PATH may not name.
+set(PLACELAB_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python with matplotlib, Jinja2 and pytest")
+
+# placelab_pytest(NAME FOLDER [VARIABLE=VALUE...]): one ctest, with that label, for a folder's tests.
+function(placelab_pytest name folder)
+  add_test(NAME ${name}
+    COMMAND ${CMAKE_COMMAND} -E env ${ARGN} ${PLACELAB_PYTHON} -B -m pytest -q -p no:cacheprovider
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  set_tests_properties(${name} PROPERTIES LABELS ${name})
+endfunction()

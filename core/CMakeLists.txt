@@ -24,6 +24,7 @@ placelab_embed(builtin_profiles.h kBuiltinProfiles
   cost/profiles/h100.json)
 placelab_embed(builtin_catalogs.h kBuiltinCatalogs
   tensorflow/catalogs/2.22.json tensorflow/catalogs/2.14.json)
+placelab_embed(builtin_pages.h kBuiltinPages explain/page.html)
 target_include_directories(placelab_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 placelab_tests(core_tests ${tests})

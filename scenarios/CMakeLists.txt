@@ -14,12 +14,12 @@ set(cases
   implicit_placement explicit_placement constant_folding missing_gpu_fallback
   input_device_not_inherited small_tensor_crossover gpu_unavailable
 
-  matmul_on_gpu scatter_loop host_branch dtype_support host_callback
+  matmul_on_gpu scatter_loop host_branch dtype_support build_and_version host_callback
 
   optimizer_override implicit_variables assert_placement variable_colocation memory_pressure
   link_bandwidth order_matters repeatable_placement
 
-  query_op_device list_operations find_op_by_name placement_log_and_trace
+  query_op_device list_operations find_op_by_name placement_log_and_trace other_device_types
 
   cond_switches_device switch_case_devices placeholder_feed placed_op_is_fixed
   mirrored_strategy multi_worker

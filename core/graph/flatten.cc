@@ -198,12 +198,13 @@ class Lowering {
     replace(id, outputs, add_colocated("branch_executed", "Merge", pivots, calls));
   }
 
-  // Whether a loop only passes a variable through, which then needs no Merge.
+  // Whether a loop only passes a variable through, which then needs no Merge. TensorFlow asks
+  // whether the body returns the argument itself, at any position.
   static bool is_invariant_resource(const Function& body, size_t index) {
-    Endpoint source = body.body[body.results[index]].inputs[0];
-    if (body.body.type(source).dtype != DType::resource) return false;
-    while (body.body[source.node].is_identity()) source = body.body[source.node].inputs[0];
-    return source.node == body.arguments[index];
+    const Endpoint argument{body.arguments[index], 0};
+    return body.body.type(argument).dtype == DType::resource &&
+           std::any_of(body.results.begin(), body.results.end(),
+                       [&](NodeId result) { return body.body[result].inputs[0] == argument; });
   }
 
   void lower_loop(NodeId id) {
@@ -289,7 +290,8 @@ class Lowering {
     const bool spans = spans_devices(call);
     const auto name = [&](std::string_view role) { return new_name("Func/" + call.name, role); };
     std::vector<NodeId> gate;
-    if (!call.control_inputs.empty()) {
+    // A node with no inputs waits for a hidden source, unless it was inlined itself.
+    if (!call.control_inputs.empty() || (call.inputs.empty() && !call.inlined)) {
       gate = {add(name("input_control_node"), "NoOp", {}, id, call.control_inputs)};
     }
     std::vector<NodeId> inputs;

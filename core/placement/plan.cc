@@ -40,7 +40,9 @@ class BlockPlanner {
 
   Block main(const PlanRequest& request) {
     for (const auto& [tensor, memory] : request.feeds) {
-      add_argument(tensor, {flat(tensor), graph_.type(tensor), memory, std::max(memory, 0)});
+      // Inference may have sharpened the flat node's shape.
+      add_argument(
+          tensor, {flat(tensor), placement_.graph.type(flat(tensor)), memory, std::max(memory, 0)});
     }
     add_steps(request.fetches);
     for (const Endpoint fetch : request.fetches) {

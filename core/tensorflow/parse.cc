@@ -139,9 +139,8 @@ void parse_text(const std::string& text, pb::Message& message,
   if (const size_t package = error.text.find("placelab.proto."); package != std::string::npos) {
     error.text.erase(package, std::string_view("placelab.proto.").size());
   }
-  const bool at_end = error.text.ends_with("got: ") ||
-                      error.text.find("end of") != std::string::npos ||
-                      error.text.ends_with("found \"\".");
+  const bool at_end = error.text.find("end of") != std::string::npos ||
+                      !text.substr(0, text.find_last_not_of(" \t\r\n") + 1).ends_with('}');
   reject("{}{}", error.text, at_end ? " The file may be truncated." : "");
 }
 

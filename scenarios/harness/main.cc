@@ -16,8 +16,17 @@ Json outcome(const char* status, const std::vector<std::string>& messages) {
   return {{"status", status}, {"messages", messages}};
 }
 
-Json run(const Registration& entry, bool on_cuda) {
-  Scenario scenario(on_cuda);
+struct Options {
+  std::vector<std::string> names;
+  std::string driver = "virtual";
+  std::string output;
+  std::string export_folder;
+  bool quiet = false;
+};
+
+Json run(const Registration& entry, const Options& options) {
+  Scenario scenario(options.driver == "cuda",
+                    options.export_folder.empty() ? "" : options.export_folder + "/" + entry.name);
   try {
     scenario.devices(1);  // Without a card, nothing may pass as run on one.
     entry.body(scenario);
@@ -40,13 +49,13 @@ Json run(const Registration& entry, bool on_cuda) {
 }
 
 // In a process of its own, so that a crash fails one scenario and loses no other's results.
-Json run_apart(const Registration& entry, bool on_cuda) {
+Json run_apart(const Registration& entry, const Options& options) {
   std::FILE* channel = std::tmpfile();
   std::fflush(stdout);
   const pid_t child = channel == nullptr ? -1 : fork();
   if (child == 0) {
     const std::string text =
-        run(entry, on_cuda).dump(-1, ' ', false, Json::error_handler_t::replace);
+        run(entry, options).dump(-1, ' ', false, Json::error_handler_t::replace);
     _exit(std::fputs(text.c_str(), channel) >= 0 && std::fflush(channel) == 0 ? 0 : 1);
   }
   int status = 0;
@@ -61,8 +70,8 @@ Json run_apart(const Registration& entry, bool on_cuda) {
   return result;
 }
 
-int run_all(const std::vector<std::string>& names, const std::string& driver,
-            const std::string& output, bool quiet) {
+int run_all(const Options& options) {
+  const auto& [names, driver, output, export_folder, quiet] = options;
   Json results = Json::array();
   std::map<std::string, int> counts;
   for (const Registration* entry : registry()) {
@@ -71,8 +80,7 @@ int run_all(const std::vector<std::string>& names, const std::string& driver,
                    {"question", static_cast<int>(entry->question)},
                    {"description", entry->description},
                    {"driver", driver}};
-    result.update(output.empty() ? run(*entry, driver == "cuda")
-                                 : run_apart(*entry, driver == "cuda"));
+    result.update(output.empty() ? run(*entry, options) : run_apart(*entry, options));
     const std::string status = result["status"];
     ++counts[status];
     std::vector<std::string> verdicts;
@@ -93,22 +101,23 @@ int run_all(const std::vector<std::string>& names, const std::string& driver,
 int main(int argc, char** argv) {
   std::vector<std::string> known;
   for (const Registration* entry : registry()) known.emplace_back(entry->name);
-  std::vector<std::string> names;
-  std::string driver = "virtual";
-  std::string output;
-  bool quiet = false;
+  Options options;
   CLI::App app("Runs the documented cases. Exits with 1 if one fails, and 77 if all are skipped.");
-  app.add_option("names", names, "The scenarios to run; all by default")
+  app.add_option("names", options.names, "The scenarios to run; all by default")
       ->check(CLI::IsMember(known));
-  app.add_option("--driver", driver, "The kind of GPU")->check(CLI::IsMember({"virtual", "cuda"}));
-  app.add_option("-o,--output", output, "Write the results to this JSON file");
-  app.add_flag("--quiet", quiet, "List only the failures");
+  app.add_option("--driver", options.driver, "The kind of GPU")
+      ->check(CLI::IsMember({"virtual", "cuda"}));
+  app.add_option("-o,--output", options.output, "Write the results to this JSON file");
+  app.add_option("--export", options.export_folder,
+                 "Write each graph into this folder, as a GraphDef")
+      ->check(CLI::ExistingDirectory);
+  app.add_flag("--quiet", options.quiet, "List only the failures");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  return run_all(names, driver, output, quiet);
+  return run_all(options);
 }
 
 }  // namespace

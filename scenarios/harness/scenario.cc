@@ -2,6 +2,10 @@
 
 #include <cmath>
 
+#include "core/graph/files.h"
+#include "core/tensorflow/catalogs.h"
+#include "core/tensorflow/model_file.h"
+
 namespace placelab::scenarios {
 
 std::string_view to_string(Verdict verdict) {
@@ -55,11 +59,18 @@ Devices Scenario::devices(int gpus, DeviceOptions options) const {
   }
 }
 
+void Scenario::export_graph(const Graph& graph) {
+  if (export_prefix_.empty()) return;
+  const auto [bytes, added] = exported_.insert(to_graph_def(graph, *builtin_catalog()));
+  if (added) write_file(fmt::format("{}.{}.pb", export_prefix_, exported_.size()), *bytes);
+}
+
 void Scenario::draw(std::string title, const Trace& trace) {
   if (!title.empty()) pictures_.push_back({std::move(title), trace});
 }
 
 Ran Scenario::run(std::string title, Session& session, const Outputs& fetches, const Feeds& feeds) {
+  export_graph(*fetches.at(0).graph());
   Ran ran;
   ran.values = session.run(fetches, feeds, {.trace = &ran.trace});
   const std::vector<Copy> planned = session.copies(fetches, feeds);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -67,13 +68,17 @@ class Scenario {
     Trace trace;
   };
 
-  explicit Scenario(bool on_cuda) : on_cuda_(on_cuda) {}
+  /// With an `export_prefix`, each graph is written to a file that starts with that.
+  Scenario(bool on_cuda, std::string export_prefix)
+      : on_cuda_(on_cuda), export_prefix_(std::move(export_prefix)) {}
 
   /// One CPU, and this many GPUs of the driver under test.
   Devices devices(int gpus, DeviceOptions options = {}) const;
 
   bool on_cuda() const { return on_cuda_; }
 
+  /// Offers a graph for comparison with TensorFlow's placer. run() does so by itself.
+  void export_graph(const Graph& graph);
   /// Shows a trace in the report, unless the title is empty.
   void draw(std::string title, const Trace& trace);
   /// Each runs a step. With a title, it is also drawn in the report.
@@ -103,6 +108,8 @@ class Scenario {
 
  private:
   bool on_cuda_;
+  std::string export_prefix_;
+  std::set<std::string> exported_;
   std::vector<std::string> failures_;
   std::vector<Claim> claims_;
   std::vector<Picture> pictures_;

@@ -1,0 +1,34 @@
+// Internal. The commands on a user's model, for the command line and for Python. Each throws for
+// bad input. A model that cannot be placed is no error: the report says so.
+#pragma once
+
+#include "core/explain/options.h"
+#include "core/explain/report.h"
+#include "core/tensorflow/model_file.h"
+
+namespace placelab {
+
+/// With `node`, that node's chain of causes takes the place of the verdict.
+Report explain(const ModelFile& file, const ModelOptions& options, const std::string& node = {});
+
+/// A report on the model as it would be with the edits. If that is not placed, there are none.
+struct Proposal {
+  Report report;
+  Edits edits;
+};
+
+/// As few edits as it finds that let the model be placed, and imported.
+Proposal fix(const ModelFile& file, const ModelOptions& options);
+
+struct OpsQuery {
+  std::string op;  ///< A name, a Python function's, or a pattern with "*". Empty for all.
+  std::string dtype;
+  std::string on;  ///< A type of device.
+  std::string not_on;
+  std::string tensorflow;
+  std::string catalog;
+};
+
+Report ops(const OpsQuery& query);
+
+}  // namespace placelab

@@ -1,0 +1,31 @@
+// Internal. What the commands on a model take. docs/cli.md describes each.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/placement/target.h"
+
+namespace placelab {
+
+struct ModelOptions {
+  std::optional<int> gpus;
+  int cpus = 1;
+  std::vector<std::string> devices;
+  bool soft = false;
+  std::string tensorflow;
+  std::string catalog;
+
+  std::string signature;
+  std::vector<std::string> fetches;
+  std::optional<std::int64_t> batch;
+  std::vector<std::string> inputs;  ///< Each as NAME=SHAPE.
+};
+
+/// The file if there is one, and else the built-in version. Throws if both are given.
+std::shared_ptr<const Catalog> choose_catalog(const std::string& tensorflow,
+                                              const std::string& file);
+Target make_target(const ModelOptions& options);
+
+}  // namespace placelab

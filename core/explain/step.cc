@@ -1,0 +1,250 @@
+#include "core/explain/step.h"
+
+#include <charconv>
+#include <set>
+
+#include "core/explain/wording.h"
+#include "core/graph/words.h"
+
+namespace placelab {
+namespace {
+
+std::optional<std::int64_t> to_number(std::string_view text) {
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+bool is_placeholder(const Node& node) {
+  return node.op == "Placeholder" && node.outputs.size() == 1;
+}
+
+// A node without a port stands for its value, unless that is no data or an updated variable.
+Endpoint whole(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const bool data = !node.outputs.empty() && node.outputs[0].dtype != DType::resource &&
+                    node.outputs[0].dtype != DType::variant;
+  const std::string_view op = node.op.view();
+  const bool updates = op.starts_with("Assign") || op.find("Apply") != std::string_view::npos ||
+                       (op.starts_with("Scatter") && op != "ScatterNd");
+  return {id, data && !updates ? 0 : Endpoint::kControl};
+}
+
+Endpoint find_tensor(const Graph& graph, std::string_view name) {
+  if (const NodeId id = graph.find(name); id != kNoNode) return whole(graph, id);
+  const bool control = name.starts_with('^');
+  const size_t colon = name.rfind(':');
+  const std::int64_t port =
+      colon == std::string_view::npos ? -1 : to_number(name.substr(colon + 1)).value_or(-1);
+  const std::string_view node = control ? name.substr(1) : port >= 0 ? name.substr(0, colon) : name;
+  const NodeId id = graph.find(node);
+  if (id == kNoNode) {
+    Suggestions near(node);
+    for (NodeId other = 0; other < graph.size(); ++other) near.consider(graph[other].name);
+    throw Error(ErrorCode::not_found, "the model's top level has no node '{}'.{}", node,
+                near.question());
+  }
+  if (control) return {id, Endpoint::kControl};
+  if (port >= std::ssize(graph[id].outputs))
+    reject("there is no '{}': the node has {}", name,
+           counted(std::ssize(graph[id].outputs), "output"));
+  return {id, static_cast<int>(port)};
+}
+
+bool keeps_house(const Graph& graph, const Node& node) {
+  static const std::set<std::string_view> ops = [] {
+    const auto names = split(
+        "Save SaveV2 SaveSlices Restore RestoreV2 RestoreSlice MergeV2Checkpoints ShardedFilename "
+        "IsVariableInitialized VarIsInitializedOp InitializeTable InitializeTableV2 "
+        "InitializeTableFromTextFile InitializeTableFromTextFileV2 LookupTableImport "
+        "LookupTableImportV2 MakeIterator");
+    return std::set(names.begin(), names.end());
+  }();
+  if (node.is_call()) {
+    const std::string& name = node.bodies()[0]->name;
+    return name.find("__traced_save") != std::string::npos ||
+           name.find("__traced_restore") != std::string::npos;
+  }
+  const bool assigns =
+      (node.op == "Assign" || node.op == "AssignVariableOp") && !node.inputs.empty();
+  return assigns ? node.name == graph[node.inputs[0].node].name + "/Assign"
+                 : ops.contains(node.op.view());
+}
+
+// TensorFlow adds a read to every variable, used or not.
+bool is_idle(const Graph& graph, const Node& node) {
+  if (node.inputs.empty())
+    return node.control_inputs.empty() && (!node.stateful || node.op.view().starts_with("Var"));
+  const Node& source = graph[node.inputs[0].node];
+  const bool reads = node.op == "ReadVariableOp" || node.is_identity();
+  return reads && (node.name.find("/Read/") != std::string::npos ||
+                   (source.op.view().starts_with("Var") && node.name == source.name + "/read"));
+}
+
+std::vector<Endpoint> last_nodes(const Graph& graph) {
+  std::vector<bool> house(graph.size());
+  std::vector<bool> used(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    bool follows = keeps_house(graph, graph[id]);
+    const auto follow = [&](NodeId input) {
+      used[input] = true;
+      follows = follows || house[input];
+    };
+    for (const Endpoint input : graph[id].inputs) follow(input.node);
+    for (const NodeId input : graph[id].control_inputs) follow(input);
+    house[id] = follows;
+  }
+  // A graph may have nothing else.
+  std::vector<Endpoint> fetches;
+  for (const bool all : {false, true}) {
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      if (!used[id] && (all || (!house[id] && !is_idle(graph, graph[id]))))
+        fetches.push_back(whole(graph, id));
+    }
+    if (!fetches.empty()) break;
+  }
+  return fetches;
+}
+
+const EntryPoint* choose_signature(const std::vector<EntryPoint>& all, const std::string& wanted) {
+  std::vector<std::string_view> names;
+  for (const EntryPoint& signature : all) {
+    if (signature.name == (wanted.empty() ? "serving_default" : wanted)) return &signature;
+    names.push_back(signature.name);
+  }
+  if (wanted.empty()) return all.empty() ? nullptr : all.data();
+  throw Error(ErrorCode::not_found, "the model has no signature '{}'. {}", wanted,
+              all.empty() ? "It has none; name nodes to fetch instead."
+                          : fmt::format("It has {}.", join(names)));
+}
+
+// The placeholders that the fetches need, and those of `fed` that they do.
+std::vector<PlanRequest::Feed> find_feeds(const Graph& graph, const std::vector<Endpoint>& fetches,
+                                          const std::set<Endpoint>& fed) {
+  std::set<Endpoint> feeds;
+  std::vector<bool> seen(graph.size());
+  std::vector<Endpoint> pending = fetches;
+  while (!pending.empty()) {
+    const Endpoint tensor = pending.back();
+    pending.pop_back();
+    const Node& node = graph[tensor.node];
+    if (is_placeholder(node) || fed.contains(tensor)) {
+      feeds.insert({tensor.node, std::max(tensor.port, 0)});
+    } else if (!seen[tensor.node]) {
+      seen[tensor.node] = true;
+      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+      for (const NodeId input : node.control_inputs) pending.push_back({input, Endpoint::kControl});
+    }
+  }
+  std::vector<PlanRequest::Feed> all;
+  for (const Endpoint tensor : feeds) all.push_back({tensor});
+  return all;
+}
+
+// "8,224,224,3", "8x224x224x3", "[8,?]" or "(8, None)".
+Shape parse_shape(std::string text) {
+  std::erase_if(text, [](char letter) {
+    return std::string_view("[]() ").find(letter) != std::string_view::npos;
+  });
+  std::replace(text.begin(), text.end(), 'x', ',');
+  if (text.starts_with(',') || text.find(",,") != std::string::npos)
+    reject("a dimension is missing");
+  Shape shape;
+  for (const std::string_view dim : split(text, ',')) {
+    const auto size = dim == "?" || dim == "None" ? Shape::kUnknown : to_number(dim);
+    if (!size) reject("'{}' is not a dimension", dim);
+    shape.push_back(*size);
+  }
+  return shape;
+}
+
+std::pair<Endpoint, Shape> parse_input(const Graph& graph,
+                                       const std::map<std::string, Endpoint>& keys,
+                                       const std::string& input) try {
+  const size_t equals = input.rfind('=');
+  if (equals == std::string::npos) reject("write it as NAME=SHAPE, such as x=8,224,224,3");
+  const std::string name = input.substr(0, equals);
+  const Endpoint tensor = keys.contains(name) ? keys.at(name) : find_tensor(graph, name);
+  if (tensor.port == Endpoint::kControl) reject("that node has no value to feed");
+  const TensorType given{graph.type(tensor).dtype, parse_shape(input.substr(equals + 1))};
+  given.bytes();
+  if (!given.shape.compatible_with(graph.type(tensor).shape))
+    reject("the model has {} there", graph.type(tensor).shape);
+  return {tensor, given.shape};
+} catch (const Error& error) {
+  throw Error(error.code(), "cannot use the input '{}': {}", input, error.what());
+}
+
+// Iterators stand where placeholders would, in a model with its own input pipeline.
+void add_batch(const Graph& graph, std::int64_t batch, ModelStep& step) {
+  if (batch < 1) reject("the batch must be at least 1, not {}", batch);
+  std::vector<Endpoint> sources;
+  for (const auto& feed : step.request.feeds) sources.push_back(feed.tensor);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].op != "IteratorGetNext") continue;
+    const auto shapes = graph[id].attrs.get_or<std::vector<Shape>>("output_shapes", {});
+    for (int port = 0; port < std::ssize(shapes) && port < std::ssize(graph[id].outputs); ++port) {
+      step.shapes.try_emplace({id, port}, shapes[port]);
+      sources.push_back({id, port});
+    }
+  }
+  for (const Endpoint tensor : sources) {
+    Shape& shape = step.shapes.try_emplace(tensor, graph.type(tensor).shape).first->second;
+    if (shape.rank() < 1 || shape[0] != Shape::kUnknown) continue;
+    std::vector<std::int64_t> dims(shape.begin(), shape.end());
+    dims[0] = batch;
+    shape = Shape(dims);
+    TensorType{graph.type(tensor).dtype, shape}.bytes();
+  }
+}
+
+}  // namespace
+
+ModelStep choose_step(const ModelFile& file, const Graph& graph, const ModelOptions& options) {
+  if (!options.signature.empty() && !options.fetches.empty())
+    reject("give either a signature or nodes to fetch");
+  std::vector<EntryPoint> signatures = file.signatures();
+  std::erase_if(signatures, [&](const EntryPoint& entry) {
+    return entry.name.starts_with("__saved_model") && entry.name != options.signature;
+  });
+  const EntryPoint* signature = choose_signature(signatures, options.signature);
+  ModelStep step;
+  std::vector<std::string> names = options.fetches;
+  if (!names.empty()) {
+    step.title =
+        "the step to " +
+        some_names(std::vector<std::string_view>(names.begin(), names.end()), names.size());
+  } else if (signature != nullptr) {
+    step.title = fmt::format("the signature '{}'", signature->name);
+    names = signature->outputs;
+    for (const EntryPoint& other : signatures) {
+      if (&other != signature) step.other_signatures.push_back(other.name);
+    }
+  } else {
+    for (const std::string& name : file.collection("train_op")) {
+      const NodeId id = graph.find(name.substr(0, name.rfind(':')));
+      if (id != kNoNode) names.push_back("^" + graph[id].name);
+    }
+    step.title = names.empty() ? "the step" : "the training step";
+    if (names.empty()) step.request.fetches = last_nodes(graph);
+  }
+  for (const std::string& name : names) step.request.fetches.push_back(find_tensor(graph, name));
+
+  std::map<std::string, Endpoint> keys;
+  std::set<Endpoint> fed;
+  for (size_t i = 0; signature != nullptr && i < signature->inputs.size(); ++i) {
+    const auto& [key, name] = signature->inputs[i];
+    const Endpoint tensor = keys[key] = find_tensor(graph, name);
+    if (options.fetches.empty() && tensor.port >= 0) fed.insert(tensor);
+  }
+  for (const std::string& input : options.inputs) {
+    const auto [entry, added] = step.shapes.insert(parse_input(graph, keys, input));
+    if (!added) reject("'{}' is given a shape twice", graph[entry->first.node].name);
+    if (graph[entry->first.node].op == "PlaceholderWithDefault") fed.insert(entry->first);
+  }
+  step.request.feeds = find_feeds(graph, step.request.fetches, fed);
+  if (options.batch) add_batch(graph, *options.batch, step);
+  return step;
+}
+
+}  // namespace placelab

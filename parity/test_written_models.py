@@ -1,0 +1,78 @@
+"""TensorFlow loads what placelab writes, and computes the same."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from compare import BIN
+
+v1 = tf.compat.v1
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+W = np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
+
+
+def placelab(*arguments):
+    done = subprocess.run([BIN / "placelab", *map(str, arguments), "--json"], capture_output=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(done.stdout)
+
+
+def run_in_session(folder):
+    with v1.Session(graph=tf.Graph()) as session:
+        signature = v1.saved_model.load(session, ["serve"], str(folder)).signature_def[
+            "serving_default"
+        ]
+        return session.run(signature.outputs["y"].name, {signature.inputs["x"].name: X})
+
+
+def test_a_session_model_pinned_to_gpus_runs_once_fixed(tmp_path):
+    with (
+        tf.Graph().as_default(),
+        v1.Session(config=v1.ConfigProto(allow_soft_placement=True)) as session,
+    ):
+        x = v1.placeholder(tf.float32, [None, 3])
+        with tf.device("/GPU:0"):
+            w = v1.Variable(W)
+
+        def second_tower():
+            with tf.device("/GPU:1"):
+                return tf.tanh(x @ w)
+
+        y = tf.cond(tf.reduce_sum(x) > 0, second_tower, lambda: x @ w)
+        session.run(w.initializer)
+        builder = v1.saved_model.Builder(str(tmp_path / "kept"))
+        signature = v1.saved_model.predict_signature_def({"x": x}, {"y": y})
+        builder.add_meta_graph_and_variables(
+            session, ["serve"], {"serving_default": signature}, clear_devices=False
+        )
+        builder.save()
+    if not tf.config.list_physical_devices("GPU"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Cannot assign a device"):
+            run_in_session(tmp_path / "kept")
+    changes = placelab("fix", tmp_path / "kept", "--gpus", 0, "-o", tmp_path / "fixed")["changes"]
+    assert any(change["function"] for change in changes)
+    np.testing.assert_allclose(run_in_session(tmp_path / "fixed"), np.tanh(X @ W), rtol=1e-5)
+
+
+def test_a_function_model_keeps_its_variables_and_assets(tmp_path):
+    (tmp_path / "words.txt").write_text("kept")
+
+    class Model(tf.Module):
+        def __init__(self):
+            self.w = tf.Variable(W)
+            self.words = tf.saved_model.Asset(str(tmp_path / "words.txt"))
+
+        @tf.function(input_signature=[tf.TensorSpec([None, 3])])
+        def __call__(self, x):
+            with tf.device("/job:worker/task:1/device:GPU:1"):
+                return tf.tanh(x @ self.w), tf.io.read_file(self.words)
+
+    tf.saved_model.save(Model(), str(tmp_path / "pinned"))
+    with pytest.raises(tf.errors.OpError):
+        tf.saved_model.load(str(tmp_path / "pinned"))(X)
+    assert placelab("fix", tmp_path / "pinned", "--gpus", 0, "-o", tmp_path / "fixed")["changes"]
+    y, words = tf.saved_model.load(str(tmp_path / "fixed"))(X)
+    np.testing.assert_allclose(y, np.tanh(X @ W), rtol=1e-5)
+    assert words.numpy() == b"kept"
