@@ -88,7 +88,7 @@ class Body:
         if earlier and rng.random() < graph.colocating:
             named = {self.nodes[rng.randrange(earlier)].name for _ in range(rng.choice((1, 1, 2)))}
             attrs["_class"] = sorted(f"loc:@{name}" for name in named)
-        if earlier and rng.random() < 0.1:
+        while earlier and rng.random() < (0.4 if op in ("Shape", "Size", "Rank") else 0.1):
             node.input.append("^" + self.nodes[rng.randrange(earlier)].name)
         for name, value in attrs.items():
             node.attr[name].CopyFrom(to_attr(value))

@@ -20,7 +20,7 @@ def placelab(*arguments):
 
 
 def run_in_session(folder):
-    with v1.Session(graph=tf.Graph()) as session:
+    with v1.Session(graph=tf.Graph(), config=v1.ConfigProto(allow_soft_placement=False)) as session:
         signature = v1.saved_model.load(session, ["serve"], str(folder)).signature_def[
             "serving_default"
         ]

@@ -28,6 +28,8 @@ struct FlatNode : Node {
   Symbol assigned;         ///< A full device name, if the node's device is settled beforehand.
   bool generated = false;  ///< Plumbing: no user wrote it.
   bool inlined = false;    ///< Lowering added it, whether plumbing or a body's node.
+  bool control_first =
+      false;  ///< If it is metadata: its first control edge is older than its input.
 };
 
 /// What became of a node that has bodies.

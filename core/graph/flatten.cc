@@ -35,6 +35,7 @@ class Lowering {
         node.direct_call = true;
       }
     }
+    find_oldest_edges();
     return replaced_.empty() ? graph_.plain_edges(begin_) : compact();
   }
 
@@ -345,22 +346,41 @@ class Lowering {
     }
   }
 
+  using Age = std::tuple<int, NodeId, int>;  // When; which producer went; when before that.
+
   // TensorFlow numbers an edge when it makes it, and makes a new one whenever a producer changes.
+  Age age_of(Endpoint input, NodeId consumer) const {
+    Age age{2 * std::max(consumer, input.node) + 1, 0, 0};
+    while (const Replacement* next = replacement_of(input.node)) {
+      if (2 * next->time > std::get<0>(age)) age = {2 * next->time, input.node, std::get<0>(age)};
+      input = input.port == Endpoint::kControl ? Endpoint{next->control, input.port}
+                                               : next->outputs[input.port];
+    }
+    return age;
+  }
+
+  // Of edges made together, the data comes first, and the control edges follow by name.
+  void find_oldest_edges() {
+    for (NodeId id = begin_; id < graph_.size(); ++id) {
+      FlatNode& node = nodes_[id];
+      std::vector<NodeId>& controls = node.control_inputs;
+      if (controls.empty() || node.inputs.empty() || !node.is_metadata()) continue;
+      const auto key = [&](NodeId input) {
+        return std::pair(age_of({input, Endpoint::kControl}, id),
+                         std::string_view(nodes_[input].name));
+      };
+      std::sort(controls.begin(), controls.end(),
+                [&](NodeId a, NodeId b) { return key(a) < key(b); });
+      node.control_first = key(controls[0]).first < age_of(node.inputs[0], id);
+    }
+  }
+
   EdgeOrder edges_by_age() const {
-    using Age = std::tuple<int, NodeId, int>;  // When; which producer went; when before that.
     std::vector<std::pair<Age, Endpoint>> edges;
     for (NodeId id = begin_; id < graph_.size(); ++id) {
       if (replacement_of(id) != nullptr) continue;
-      for (int port = 0; port < std::ssize(nodes_[id].inputs); ++port) {
-        Endpoint input = nodes_[id].inputs[port];
-        Age age{2 * std::max(id, input.node) + 1, 0, 0};
-        while (const Replacement* next = replacement_of(input.node)) {
-          if (2 * next->time > std::get<0>(age))
-            age = {2 * next->time, input.node, std::get<0>(age)};
-          input = next->outputs[input.port];
-        }
-        edges.push_back({age, {id, port}});
-      }
+      for (int port = 0; port < std::ssize(nodes_[id].inputs); ++port)
+        edges.push_back({age_of(nodes_[id].inputs[port], id), {id, port}});
     }
     std::sort(edges.begin(), edges.end());
     EdgeOrder order;

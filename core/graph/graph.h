@@ -49,6 +49,7 @@ struct Node {
   bool is_compiled() const;
   /// What a call, a branch or a loop runs: the callee; the branches; the condition and the body.
   std::vector<FunctionRef> bodies() const;
+  bool is_metadata() const { return op == "Shape" || op == "Size" || op == "Rank"; }
   bool is_identity() const { return op == "Identity" || op == "RefIdentity"; }
   bool is_call() const { return op == "PartitionedCall" || op == "StatefulPartitionedCall"; }
 };

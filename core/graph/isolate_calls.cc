@@ -43,6 +43,7 @@ void FlatGraph::isolate_calls(NodeId begin, EdgeOrder& edges) {
     const Endpoint identity =
         add_identity(nodes[value.node].name + "_" + nodes[edge.node].name, value);
     producer(edge) = identity;
+    nodes[edge.node].control_first = !nodes[edge.node].control_inputs.empty();
   };
 
   for (auto& [call, own] : readers) {

@@ -6,7 +6,8 @@
 namespace placelab {
 
 // The order is TensorFlow's, and the outcome depends on it.
-Constraints::Constraints(Placement& placement, NodeId first, const EdgeOrder& edges, bool soft)
+Constraints::Constraints(Placement& placement, NodeId first, const EdgeOrder& edges, bool soft,
+                         bool inspected)
     : placement_(placement),
       target_(placement.target),
       nodes_(placement.graph.nodes),
@@ -19,7 +20,7 @@ Constraints::Constraints(Placement& placement, NodeId first, const EdgeOrder& ed
   follow_edges(edges);
   follow_calls();
   follow_labels();
-  keep_variants_on_host();
+  keep_variants_on_host(!inspected);
   set_aside_xla_devices();
 }
 
@@ -106,7 +107,7 @@ void Constraints::inspect(NodeId call, const EdgeOrder& readers) {
   inner.graph.add_site(function->body, function);
   EdgeOrder edges = inner.graph.plain_edges(0);
   inner.graph.isolate_calls(0, edges);
-  Constraints inside(inner, 0, edges, soft_);
+  Constraints inside(inner, 0, edges, soft_, true);
   for (const Problem& problem : inner.problems)
     report(call, problem_inside(placement_, call, problem));
 
@@ -172,9 +173,10 @@ void Constraints::follow_labels() {
   }
 }
 
-void Constraints::keep_variants_on_host() {
+void Constraints::keep_variants_on_host(bool types_inferred) {
   const int cpu = target_.type_index(0);
-  for (const auto [id, unless_assigned] : host_variant_users(placement_.graph, first_)) {
+  for (const auto [id, unless_assigned] :
+       host_variant_users(placement_.graph, first_, types_inferred)) {
     if (unless_assigned && !groups_[id].assigned.empty()) continue;
     Group limits{.host_only = true};
     limits.support[cpu] = groups_[id].support[cpu];

@@ -14,8 +14,10 @@ namespace placelab {
 class Constraints {
  public:
   /// Works on the nodes of `placement.graph` from `first` to the end, and adds to the placement's
-  /// ties and problems. The placement must outlive this.
-  Constraints(Placement& placement, NodeId first, const EdgeOrder& edges, bool soft);
+  /// ties and problems. The placement must outlive this. An `inspected` body is only looked into,
+  /// and has had no passes.
+  Constraints(Placement& placement, NodeId first, const EdgeOrder& edges, bool soft,
+              bool inspected = false);
 
   Groups& groups() { return groups_; }
   /// The node's kernels, whatever its group's are.
@@ -32,7 +34,7 @@ class Constraints {
   void follow_calls();
   void inspect(NodeId call, const EdgeOrder& readers);
   void follow_labels();
-  void keep_variants_on_host();
+  void keep_variants_on_host(bool types_inferred);
   void set_aside_xla_devices();
 
   Placement& placement_;

@@ -81,7 +81,8 @@ class Variants {
 
 }  // namespace
 
-std::vector<HostVariantUser> host_variant_users(const FlatGraph& graph, NodeId first) {
+std::vector<HostVariantUser> host_variant_users(const FlatGraph& graph, NodeId first,
+                                                bool types_inferred) {
   std::vector<NodeId> users;
   for (NodeId id = first; id < graph.size(); ++id) {
     const std::vector<Endpoint>& inputs = graph.nodes[id].inputs;
@@ -93,11 +94,12 @@ std::vector<HostVariantUser> host_variant_users(const FlatGraph& graph, NodeId f
 
   const Variants variants(graph, first);
   // TensorFlow infers types through these ops, and through no others that could matter.
-  const std::vector<bool> typed = variants.spread(
-      [](const Node& node) { return node.host_only; },
-      [](const Node& node) {
-        return node.op == "Identity" || (is_control_flow(node) && node.op != "_SwitchN");
-      });
+  const std::vector<bool> typed =
+      variants.spread([](const Node& node) { return node.host_only; },
+                      [&](const Node& node) {
+                        return types_inferred && (node.op == "Identity" ||
+                                                  (is_control_flow(node) && node.op != "_SwitchN"));
+                      });
   const auto lists = [&](bool host) {
     return variants.spread([&](const Node& node) { return has_host_elements(node) == host; },
                            [](const Node& node) { return !has_host_elements(node); });

@@ -14,6 +14,7 @@ struct HostVariantUser {
 };
 
 /// Of the nodes from `first` on, in order, those that must be on the CPU for that reason.
-std::vector<HostVariantUser> host_variant_users(const FlatGraph& graph, NodeId first);
+std::vector<HostVariantUser> host_variant_users(const FlatGraph& graph, NodeId first,
+                                                bool types_inferred);
 
 }  // namespace placelab

@@ -23,6 +23,11 @@ class Placer {
 
   void run() {
     placement_.nodes.resize(end_);
+    // Others can follow these before their turn comes.
+    for (NodeId id = first_; id < end_; ++id) {
+      if (!nodes_[id].assigned.empty() && !groups_[id].failed)
+        placement_.nodes[id].device = target_.find(nodes_[id].assigned);
+    }
     // Generators wait, so that they can go to their consumers.
     for (const bool generators : {false, true}) {
       for (NodeId id = first_; id < end_; ++id) {
@@ -67,7 +72,8 @@ class Placer {
       return agree && !consumers.empty() ? consumers[0] : kNoNode;
     }
     if (node.inputs.empty()) return kNoNode;
-    if (node.op == "Shape" || node.op == "Size" || node.op == "Rank") return node.inputs[0].node;
+    if (node.is_metadata())
+      return node.control_first ? node.control_inputs[0] : node.inputs[0].node;
     if (!node.is_identity() || !node.device.empty() || !node.control_inputs.empty()) return kNoNode;
     // An unused node leads to a hidden sink, which asks for nothing, unless it was inlined.
     if (consumers.size() > 1 || (consumers.empty() && node.inlined)) return kNoNode;

@@ -185,6 +185,9 @@ Graph Wiring::finish(std::vector<NodeId>& ids) {
   bool in_order = true;
   for (NodeId id = 0; id < nodes_.size(); ++id) {
     check_inputs(id);
+    std::vector<NodeId>& controls = nodes_.edit(id).control_inputs;
+    std::sort(controls.begin(), controls.end());
+    controls.erase(std::unique(controls.begin(), controls.end()), controls.end());
     for (const Endpoint input : nodes_[id].inputs) in_order = in_order && input.node < id;
     for (const NodeId input : nodes_[id].control_inputs) in_order = in_order && input < id;
   }
