@@ -6,7 +6,7 @@
 #include <map>
 #include <sstream>
 
-#include "core/cost/op_cost.h"
+#include "core/cost/op_time.h"
 #include "core/graph/files.h"
 #include "core/graph/op_table.h"
 

@@ -12,7 +12,7 @@ namespace placelab::cli {
 inline constexpr int kNotPlaced = 1;
 inline constexpr int kBadInput = 2;
 
-/// `ops`, `explain` and `fix`. The one that runs sets `status`.
+/// `ops`, `explain`, `fix` and `optimize`. The one that runs sets `status`.
 void add_model_commands(CLI::App& app, int& status);
 
 void devices(bool json);

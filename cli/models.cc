@@ -1,5 +1,6 @@
 // The commands that read a user's model or TensorFlow's catalogs.
 #include <CLI/CLI.hpp>
+#include <chrono>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -18,6 +19,7 @@ struct Arguments {
   std::string node;
   std::string html;
   std::string output;
+  bool override = false;
   OpsQuery query;
 };
 
@@ -57,6 +59,13 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* help,
       "The inputs' first dimension, where it is open");
   command.add_option("--input", options.inputs, "An input's shape, such as x=8,224,224,3")
       ->type_name("NAME=SHAPE");
+  command
+      .add_option("--machine", options.machine,
+                  "Price the step on t4, l4, v100, a100, h100 or a profile")
+      ->type_name("NAME|FILE");
+  command.add_option("--host", options.host, "A profile from calibrate, to take the CPU from")
+      ->type_name("FILE");
+  command.add_option("--loop-trips", options.loop_trips, "How often a loop is taken to run (10)");
   command.add_option("--html", arguments.html, "Also write a page that can be searched")
       ->type_name("FILE");
   command.add_flag("--json", arguments.json, "Print JSON");
@@ -68,7 +77,9 @@ ModelFile open_model(const Arguments& arguments, bool writes) {
   namespace fs = std::filesystem;
   ModelFile file = ModelFile::open(arguments.model, arguments.tags);
   if (writes) file.check_output(arguments.output);
-  for (const std::string& other : {file.path(), arguments.options.catalog, arguments.output}) {
+  for (const std::string& other :
+       {file.path(), arguments.options.catalog, arguments.options.machine, arguments.options.host,
+        arguments.output}) {
     if (!arguments.html.empty() && !other.empty() &&
         fs::weakly_canonical(fs::absolute(other)) ==
             fs::weakly_canonical(fs::absolute(arguments.html))) {
@@ -77,6 +88,21 @@ ModelFile open_model(const Arguments& arguments, bool writes) {
   }
   return file;
 }
+
+// A line for each tenth of a search, but none in its first half second and few after that.
+class Progress {
+ public:
+  void operator()(double share) {
+    const auto now = std::chrono::steady_clock::now();
+    if (share < shown_ + 0.1 || now - last_ < std::chrono::milliseconds(500)) return;
+    last_ = now;
+    fmt::print(stderr, "Searching: {:.0f}%\n", 100 * (shown_ = share));
+  }
+
+ private:
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+  double shown_ = -1;
+};
 
 int show(const Report& report, const Arguments& arguments) {
   if (!arguments.html.empty()) write_file(arguments.html, report.html());
@@ -128,6 +154,18 @@ void add_model_commands(CLI::App& app, int& status) {
   fixing.callback([shared, &status] {
     ModelFile file = open_model(*shared, true);
     status = write_and_show(file, fix(file, shared->options), *shared);
+  });
+
+  CLI::App& optimizing =
+      add_model_command(app, "optimize", "Find a faster placement, or one that fits", arguments);
+  optimizing.add_flag("--override", arguments.override,
+                      "Also move nodes off the devices that they ask for");
+  optimizing.add_option("-o,--output", arguments.output,
+                        "Write a copy that TensorFlow places that way");
+  optimizing.callback([shared, &status] {
+    ModelFile file = open_model(*shared, !shared->output.empty());
+    status = write_and_show(file, optimize(file, shared->options, shared->override, Progress()),
+                            *shared);
   });
 }
 

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <cmath>
 
-#include "core/cost/op_cost.h"
+#include "core/cost/op_time.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/parallel.h"
 #include "placelab.h"

@@ -1,6 +1,6 @@
 """Keras models, each with an inference step and a training step, as GraphDefs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -45,8 +45,8 @@ MODELS: dict[str, Callable[[], Any]] = {
 }
 
 
-def steps(name: str, batch: int = BATCH) -> dict[str, Any]:
-    """Concrete functions, by "inference" and "training"."""
+def steps(name: str, batch: int = BATCH) -> Iterator[tuple[str, Any]]:
+    """Concrete functions for "inference" and "training". Their variables live as long as this."""
     model = MODELS[name]()
     model.compile(
         "adam",
@@ -67,10 +67,8 @@ def steps(name: str, batch: int = BATCH) -> dict[str, Any]:
             model.train_step(pair)
 
     training = tf.function(train_from_dataset if name == "embedding" else train)
-    return {
-        "inference": tf.function(lambda inputs: model(inputs)).get_concrete_function(x),
-        "training": training.get_concrete_function(x, tf.TensorSpec([batch], tf.int32)),
-    }
+    yield "inference", tf.function(lambda inputs: model(inputs)).get_concrete_function(x)
+    yield "training", training.get_concrete_function(x, tf.TensorSpec([batch], tf.int32))
 
 
 def as_call(function: Any) -> Any:

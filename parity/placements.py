@@ -45,7 +45,7 @@ def keras_graphs(names: list[str]) -> Iterator[tuple[str, Any]]:
     import keras_models  # Keras takes seconds to load.
 
     for name in names:
-        for kind, step in keras_models.steps(name).items():
+        for kind, step in keras_models.steps(name):
             yield f"{name} {kind}, as a call", keras_models.as_call(step)
             yield f"{name} {kind}, as a graph", step.graph.as_graph_def()
 

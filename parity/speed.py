@@ -100,6 +100,8 @@ def main() -> None:
                 "Memory for ten times the nodes", runs[0][2][1] / 1e6, runs[0][1][1] / 1e6, "MB", 12
             )
         )
+        seconds = process(BIN / "placelab", "optimize", small)[0]
+        print(f"optimize on 100,000 nodes: {seconds:.1f} s")
         peak = process(BIN / "placelab", "explain", frozen)[1]
         met.append(
             show(
@@ -120,6 +122,7 @@ def main() -> None:
         ]
         ours, theirs = map(median, zip(*pairs, strict=True))
         met.append(show(f"explain on {model.name}, over tf_place.py", ours, theirs, "s", 0.04))
+        print(f"optimize on {model.name}: {process(BIN / 'placelab', 'optimize', model)[0]:.1f} s")
     sys.exit(not all(met))
 
 

@@ -1,12 +1,16 @@
 """TensorFlow loads what placelab writes, and computes the same."""
 
 import json
+import os
 import subprocess
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from compare import BIN
+import tf_place
+from compare import BIN, difference
+from placements import CASES
+from random_graphs import random_graph
 
 v1 = tf.compat.v1
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -76,3 +80,36 @@ def test_a_function_model_keeps_its_variables_and_assets(tmp_path):
     y, words = tf.saved_model.load(str(tmp_path / "fixed"))(X)
     np.testing.assert_allclose(y, np.tanh(X @ W), rtol=1e-5)
     assert words.numpy() == b"kept"
+
+
+@pytest.mark.parametrize(
+    "name", ["table_copied_every_step", "tiny_ops_after_big_ones", "embedding_too_big"]
+)
+def test_tensorflow_places_an_optimized_case_as_reported(tmp_path, name):
+    result = placelab("optimize", CASES / f"{name}.pbtxt", "-o", tmp_path / "better.pbtxt")
+    assert result["changes"]
+    assert not difference(result, tf_place.place(tf_place.load(tmp_path / "better.pbtxt")))
+
+
+def test_tensorflow_places_random_graphs_once_fixed_and_optimized(tmp_path):
+    fixed = moved = 0
+    for seed in range(int(os.environ.get("PLACELAB_GRAPHS", "60"))):
+        (tmp_path / "a.pb").write_bytes(random_graph(seed).SerializeToString())
+        gpus = seed % 3
+        fixed += bool(
+            placelab("fix", tmp_path / "a.pb", "--gpus", gpus, "-o", tmp_path / "b.pb")["changes"]
+        )
+        result = placelab(
+            "optimize",
+            tmp_path / "b.pb",
+            "--gpus",
+            gpus,
+            *["--override"] * (seed % 2),
+            "-o",
+            tmp_path / "c.pb",
+        )
+        moved += bool(result["changes"])
+        assert "error" not in tf_place.place(tf_place.load(tmp_path / "b.pb"), gpus), seed
+        assert not difference(result, tf_place.place(tf_place.load(tmp_path / "c.pb"), gpus)), seed
+    assert fixed > 5
+    assert moved > 5

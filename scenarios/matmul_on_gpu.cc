@@ -1,4 +1,4 @@
-#include "core/cost/op_cost.h"
+#include "core/cost/op_time.h"
 #include "scenarios/harness/scenario.h"
 
 namespace placelab::scenarios {

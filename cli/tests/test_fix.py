@@ -3,15 +3,20 @@ import gzip
 from conftest import devices, run, run_json
 from graphs import (
     FLOAT,
+    INT32,
+    RESOURCE,
     binary_node,
     call,
     field,
+    func,
     function,
+    ints,
     library,
     meta_graph,
     node,
     placeholder,
     saved_model,
+    shape,
 )
 
 PINNED = "# Mine\n" + placeholder("x") + node("y", "Sqrt", "x", T=FLOAT, device="/gpu:3")
@@ -72,3 +77,38 @@ def test_the_input_is_not_overwritten_through_a_link(write, tmp_path):
     path = write(PINNED)
     (tmp_path / "link").symlink_to(path)
     assert "never overwritten" in run("fix", path, "-o", tmp_path / "link", status=2)
+
+
+def test_a_variable_is_pinned_for_a_function_that_cannot_use_it_on_the_gpu(write, tmp_path):
+    update = node(
+        "update",
+        "ResourceSparseApplyMomentum",
+        "v",
+        "v",
+        "x",
+        "x",
+        "i",
+        "x",
+        T=FLOAT,
+        Tindices=INT32,
+    )
+    takes = {"v": RESOURCE, "x": FLOAT, "i": INT32}
+    path = write(
+        node("table", "VarHandleOp", dtype=FLOAT, shape=shape(3)),
+        placeholder("x"),
+        ints("i", [0]),
+        node(
+            "c",
+            "StatefulPartitionedCall",
+            "table",
+            "x",
+            "i",
+            Tin=list(takes.values()),
+            Tout=[FLOAT],
+            f=func("f"),
+        ),
+        library(function("f", update, "x", takes)),
+    )
+    assert "the variable 'table'" in run("explain", path, status=1)
+    [change] = run_json("fix", path, "-o", tmp_path / "out")["changes"]
+    assert (change["node"], change["to"]) == ("table", "/device:CPU:0")

@@ -107,24 +107,8 @@ class Comparison {
             simulator.excess_bytes(schedule)};
   }
 
-  // Members outside the step count too, since they move with their group.
   void narrow_groups(const CostOptions& options) {
-    for (NodeId id = 0; id < placement_.graph.size(); ++id) {
-      if (step_.node_groups[id] < 0) continue;
-      const FlatNode& node = placement_.graph.nodes[id];
-      const Support support = target_.support(node);
-      DeviceName request = DeviceName::parse(node.device.view()).value_or(DeviceName());
-      // A request binds nobody if TensorFlow set it aside, or made it up for plumbing. No node is
-      // taken out of its task.
-      if (options.override || node.generated ||
-          !request.matches(target_.devices()[placement_.nodes[id].device])) {
-        request = target_.devices()[placement_.nodes[id].device].task_only();
-      }
-      ProcessorSet allowed = 0;
-      for (const DeviceId device : target_.candidates(request, support))
-        allowed |= ProcessorSet{1} << device;
-      step_.graph.groups[step_.node_groups[id]] &= allowed;
-    }
+    limit_groups(step_, placement_, options.override);
     for (const auto& [node, device] : options.pinned) {
       const int group = step_.node_groups[node];
       if (group >= 0 && contains(step_.graph.groups[group], device))

@@ -127,6 +127,17 @@ bool Moves::change(Schedule& schedule) {
         processor_of(schedule, other) == target ? source : some_target(schedule, other));
   }
   if (kind >= 8) reorder(schedule, position);
+  return finish();
+}
+
+bool Moves::change_around(Schedule& schedule, int task, int target) {
+  moved_.clear();
+  shifted_ = {};
+  if (processor_of(schedule, task) != target) move_cluster(schedule, task, target);
+  return finish();
+}
+
+bool Moves::finish() {
   for (const auto& [group, processor] : moved_) is_moved_[group] = false;
   return !moved_.empty() || shifted_.first != shifted_.second;
 }

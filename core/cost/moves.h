@@ -17,6 +17,8 @@ class Moves {
 
   /// False if the change that was drawn turned out to be none.
   bool change(Schedule& schedule);
+  /// Moves `task` to `target`, perhaps with some of its neighbours.
+  bool change_around(Schedule& schedule, int task, int target);
   /// Takes back the last change.
   void undo(Schedule& schedule);
   /// In (0, 1].
@@ -34,6 +36,7 @@ class Moves {
   void move_stretch(Schedule& schedule, int position, int target, bool exchange);
   void move_cluster(Schedule& schedule, int task, int target);
   void reorder(Schedule& schedule, int position);
+  bool finish();
 
   const TaskGraph& graph_;
   std::vector<std::vector<int>> neighbours_;  // By task: its producers and its consumers.

@@ -1,14 +1,14 @@
-// Internal. How much work an op is, and how long that takes on a device.
+// Internal. How much work an op is.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
-#include "core/cost/profile.h"
 #include "core/graph/op_table.h"
 
 namespace placelab {
 
+/// What limits an op's speed.
 enum class Family : std::uint8_t {
   free,       ///< No data is touched.
   view,       ///< The output shares the first input's memory.
@@ -38,7 +38,12 @@ struct OpCost {
   double temporary_bytes = 0;
   bool in_place = false;       ///< It writes over an input of the output's size, if that is free.
   bool reads_indices = false;  ///< The host must first work out a shape from its inputs' values.
+  bool aliases = false;        ///< Its output is its first input's memory.
+  std::string_view kind;       ///< Its family as people know it, such as "pooling".
+  double flops = 0;
 };
+
+inline constexpr std::string_view kUnlistedOps = "unlisted ops";
 
 /// An unknown dimension counts as 1.
 double assumed_bytes(const TensorType& type);
@@ -46,12 +51,5 @@ double assumed_bytes(const TensorType& type);
 /// An op that is not in the table is taken to stream its operands.
 OpCost op_cost(const Node& node, const Operands& operands, std::span<const TensorType> outputs);
 OpCost product_cost(const Product& product, DType dtype);
-
-/// What the executor itself spends on an op, on any device.
-double host_overhead_us(const OpCost& cost, const CpuProfile& cpu);
-/// That overhead included.
-double cpu_time_us(const OpCost& cost, const CpuProfile& cpu);
-/// On the GPU's own clock, without the host's cost of the launch.
-double gpu_time_us(const OpCost& cost, const GpuProfile& gpu);
 
 }  // namespace placelab

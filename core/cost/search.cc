@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "core/cost/list_schedule.h"
@@ -29,6 +30,7 @@ class Search {
     std::vector<Found> starts = seeds();
     best_ = starts.front();
     if (!try_everything()) {
+      if (graph_.fixed_order) chase_copies(std::min<std::int64_t>(trials_ / 2, 2000));
       // A small graph is cheap to start again, and a large one has no trials to spare.
       const std::int64_t trials =
           std::min<std::int64_t>(trials_, 20'000 * std::ssize(graph_.groups));
@@ -81,12 +83,46 @@ class Search {
     return true;
   }
 
+  void count_trial() {
+    // The phases together take up to 1.75 times the trials.
+    if (options_.progress && ++tried_ % 16 == 0)
+      options_.progress(
+          std::min(1.0, static_cast<double>(tried_) / (1.75 * static_cast<double>(trials_ + 1))));
+  }
+
+  // In a large graph, random moves would seldom touch the few copies that matter.
+  void chase_copies(std::int64_t trials) {
+    constexpr int kTriesPerCopy = 8;
+    std::set<int> tried;  // By value.
+    while (trials > 0) {
+      std::vector<Simulator::Transfer> copies = simulator_.transfers(best_.schedule);
+      std::erase_if(copies, [&](const auto& copy) { return tried.contains(copy.value); });
+      const auto copy =
+          std::max_element(copies.begin(), copies.end(),
+                           [](const auto& a, const auto& b) { return a.time_us < b.time_us; });
+      if (copy == copies.end()) return;
+      tried.insert(copy->value);
+      const int producer = graph_.values[copy->value].producer;
+      for (int i = 0; i < kTriesPerCopy; ++i, --trials) {
+        count_trial();
+        const bool upstream = i % 2 == 0 && producer >= 0;
+        Schedule schedule = best_.schedule;
+        if (!moves_.change_around(schedule, upstream ? producer : copy->task,
+                                  upstream ? copy->to : copy->from))
+          continue;
+        if (Found found = price(std::move(schedule)); better(found, best_))
+          best_ = std::move(found);
+      }
+    }
+  }
+
   // Simulated annealing. It never accepts a schedule that fits less well.
   void anneal(Found current, std::int64_t trials) {
     // At first it will often lose a fraction of one task's share of the step, and at last nothing.
     const double share =
         std::min(current.time_us, best_.time_us) / static_cast<double>(graph_.groups.size());
     for (std::int64_t trial = 0; trial < trials; ++trial) {
+      count_trial();
       if (!moves_.change(current.schedule)) continue;
       const double progress = static_cast<double>(trial) / static_cast<double>(trials);
       const double limit_us = current.time_us - kHeat * share * std::pow(kCooling, progress) *
@@ -113,6 +149,7 @@ class Search {
       for (size_t group = 0; group < graph_.groups.size(); ++group) {
         int& processor = trial.schedule.processors[group];
         if (processor == baseline.processors[group] || trials-- <= 0) continue;
+        count_trial();
         processor = baseline.processors[group];
         trial = price(std::move(trial.schedule));
         if (better(best_, trial)) {
@@ -133,6 +170,7 @@ class Search {
   Simulator simulator_;
   Moves moves_;
   std::int64_t trials_;
+  std::int64_t tried_ = 0;
   Found best_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "core/cost/task_graph.h"
@@ -13,6 +14,8 @@ struct SearchOptions {
   std::optional<Schedule> baseline;
   /// About how many tasks and edges to simulate in all. Not a time, so that results repeat.
   std::int64_t effort = 100'000'000;
+  /// If set, it is told now and then what share of the work is done. It may throw, to stop.
+  std::function<void(double)> progress;
 };
 
 struct Found {

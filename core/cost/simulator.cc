@@ -1,6 +1,7 @@
 #include "core/cost/simulator.h"
 
 #include <climits>
+#include <span>
 #include <utility>
 
 namespace placelab {
@@ -8,11 +9,13 @@ namespace {
 
 constexpr double kNotThere = -1;
 
+}  // namespace
+
 // Counts the bytes in each memory. Several tensors may hold one buffer.
-class Ledger {
+class Simulator::Ledger {
  public:
   Ledger(size_t tensors, std::vector<double>& peaks)
-      : held_(tensors, -1), in_use_(peaks), peaks_(peaks) {}
+      : held_(tensors, -1), in_use_(peaks), peaks_(peaks), peak_times_(peaks.size()) {}
 
   bool has(int tensor) const { return held_[tensor] >= 0; }
   bool alone_in(int tensor, double bytes) const {
@@ -20,33 +23,48 @@ class Ledger {
   }
   void allocate(int tensor, int memory, double bytes) {
     held_[tensor] = static_cast<int>(buffers_.size());
-    buffers_.push_back({memory, bytes, 1});
-    peaks_[memory] = std::max(peaks_[memory], in_use_[memory] += bytes);
+    buffers_.push_back({memory, bytes, 1, tensor});
+    in_use_[memory] += bytes;
+    borrow(memory, 0);
   }
   void borrow(int memory, double bytes) {
-    peaks_[memory] = std::max(peaks_[memory], in_use_[memory] + bytes);
+    if (in_use_[memory] + bytes <= peaks_[memory]) return;
+    peaks_[memory] = in_use_[memory] + bytes;
+    peak_times_[memory] = now();
   }
   void share(int tensor, int with) { ++buffers_[held_[tensor] = held_[with]].holders; }
   void release(int tensor) {
     if (!has(tensor)) return;
     Buffer& buffer = buffers_[std::exchange(held_[tensor], -1)];
-    if (--buffer.holders == 0) in_use_[buffer.memory] -= buffer.bytes;
+    if (--buffer.holders > 0) return;
+    in_use_[buffer.memory] -= buffer.bytes;
+    buffer.freed = now();
+  }
+  template <class Visitor>
+  void visit_peak(int memory, const Visitor& visit) const {
+    for (const Buffer& buffer : std::span(buffers_).first(peak_times_[memory])) {
+      if (buffer.memory == memory && buffer.freed >= peak_times_[memory])
+        visit(buffer.first_holder, buffer.bytes);
+    }
   }
 
  private:
+  int now() const { return static_cast<int>(buffers_.size()); }
+
   struct Buffer {
     int memory;
     double bytes;
     int holders;
+    int first_holder;
+    int freed = INT_MAX;
   };
 
   std::vector<int> held_;
   std::vector<Buffer> buffers_;
   std::vector<double> in_use_;
   std::vector<double>& peaks_;
+  std::vector<int> peak_times_;  // By memory. Time is the number of buffers so far.
 };
-
-}  // namespace
 
 Simulator::Simulator(const TaskGraph& graph)
     : graph_(graph),
@@ -66,7 +84,7 @@ Simulator::Simulator(const TaskGraph& graph)
                   [&](const auto& processor) { return everything <= processor.capacity_bytes; });
 }
 
-double Simulator::copy(int value, int to) {
+double Simulator::copy(int value, int to, int task) {
   const int from = made_in_[value];
   const Link& link = graph_.machine.link(from, to);
   double start = arrival_[value * width_ + from];
@@ -77,7 +95,7 @@ double Simulator::copy(int value, int to) {
   if (link.holds_host) queues_[0] = end;
   if (link.holds_source) queues_[from] = end;
   if (link.channel >= 0) channels_[link.channel] = end;
-  if (log_ != nullptr) log_->push_back({value, from, to, end - start});
+  if (log_ != nullptr) log_->push_back({value, from, to, end - start, task});
   return arrival_[value * width_ + to] = end;
 }
 
@@ -98,7 +116,7 @@ double Simulator::time_us(const Schedule& schedule, double give_up_us) {
     for (const TaskGraph::Input& input : task.inputs) {
       const int memory = memory_of(input.on_host, processor);
       const double arrival = arrival_[input.value * width_ + memory];
-      start = std::max(start, arrival != kNotThere ? arrival : copy(input.value, memory));
+      start = std::max(start, arrival != kNotThere ? arrival : copy(input.value, memory, id));
     }
     if (machine.host_dispatches) start = std::max(start, queues_[0] += time.dispatch_us);
     if (time.run_us > 0) {
@@ -148,7 +166,7 @@ void Simulator::find_last_uses(const Schedule& schedule) {
   for (const int value : graph_.kept) last_use_[value * width_ + made_in_[value]] = INT_MAX;
 }
 
-const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
+Simulator::Ledger Simulator::count_bytes(const Schedule& schedule) {
   peaks_.assign(width_, 0);
   for (const TaskGraph::Task& task : graph_.tasks) {
     // A constant lies where its output does.
@@ -157,7 +175,7 @@ const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
     const ProcessorSet on_host = output != nullptr && output->resident ? output->on_host : 0;
     peaks_[memory_of(on_host, schedule.processors[task.group])] += task.resident_bytes;
   }
-  if (!has_lifetimes_) return peaks_;
+  if (!has_lifetimes_) return {0, peaks_};
 
   find_last_uses(schedule);
   Ledger ledger(last_use_.size(), peaks_);
@@ -205,7 +223,24 @@ const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
     for (const int output : task.outputs) release_by(made(output), moment);
     moment += 2;
   }
+  return ledger;
+}
+
+const std::vector<double>& Simulator::peak_bytes(const Schedule& schedule) {
+  count_bytes(schedule);
   return peaks_;
+}
+
+std::vector<std::pair<int, double>> Simulator::peak_values(const Schedule& schedule, int memory) {
+  std::vector<std::pair<int, double>> values;
+  count_bytes(schedule).visit_peak(memory, [&](int tensor, double bytes) {
+    if (bytes > 0) values.emplace_back(tensor / width_, bytes);
+  });
+  for (const TaskGraph::Task& task : graph_.tasks) {
+    if (task.resident_bytes > 0 && !task.outputs.empty() && made_in_[task.outputs[0]] == memory)
+      values.emplace_back(task.outputs[0], task.resident_bytes);
+  }
+  return values;
 }
 
 double Simulator::excess_bytes(const Schedule& schedule) {

@@ -16,6 +16,7 @@ class Simulator {
     int from;
     int to;
     double time_us;
+    int task;  ///< The first that needs it.
   };
 
   explicit Simulator(const TaskGraph& graph);
@@ -29,6 +30,8 @@ class Simulator {
   /// By memory. As in the executor, a tensor takes memory from when its task is issued until its
   /// last reader is.
   const std::vector<double>& peak_bytes(const Schedule& schedule);
+  /// Each value that is in `memory` at its peak, with its bytes. Values that share them count once.
+  std::vector<std::pair<int, double>> peak_values(const Schedule& schedule, int memory);
   /// The sum of what each memory lacks.
   double excess_bytes(const Schedule& schedule);
 
@@ -36,8 +39,10 @@ class Simulator {
   int memory_of(ProcessorSet on_host, int processor) const {
     return contains(on_host, processor) ? 0 : graph_.machine.processors[processor].home;
   }
-  double copy(int value, int to);
+  double copy(int value, int to, int task);
   void find_last_uses(const Schedule& schedule);
+  class Ledger;
+  Ledger count_bytes(const Schedule& schedule);
 
   const TaskGraph& graph_;
   int width_;

@@ -2,8 +2,9 @@
 
 #include <numeric>
 
-#include "core/cost/op_cost.h"
+#include "core/cost/op_time.h"
 #include "core/graph/op_table.h"
+#include "core/shapes/rules.h"
 
 namespace placelab {
 namespace {
@@ -76,12 +77,13 @@ class TaskBuilder {
       const Shape& shape =
           assumptions_.feed_shapes.empty() ? feed.type.shape : assumptions_.feed_shapes[i];
       slots_[plan_.main.arguments[i]] =
-          add_value({feed.type.dtype, shape}, {.memory = std::max(feed.memory, 0)});
+          add_value(feed.tensor, {feed.type.dtype, shape}, {.memory = std::max(feed.memory, 0)});
       graph.kept.push_back(static_cast<int>(i));  // The caller holds it.
     }
     add_steps(plan_.main);
     add_fetches();
     for (const auto& [handle, last] : variables_) graph.kept.push_back(last.value);
+    if (assumptions_.as_written) group_as_written();
     number_groups();
     return std::move(result_);
   }
@@ -108,7 +110,8 @@ class TaskBuilder {
         [&](DeviceId device) { return placement_.output_memory(port, device) == kHostMemory; });
   }
 
-  Known add_value(TensorType type, TaskGraph::Value value) {
+  Known add_value(Endpoint tensor, TensorType type, TaskGraph::Value value) {
+    result_.value_tensors.push_back(tensor);
     if (!type.bytes()) ++result_.unknown_shapes;
     value.bytes = assumed_bytes(type);
     value.footprint = footprint(value.bytes);
@@ -118,7 +121,7 @@ class TaskBuilder {
 
   Known add_output(Task& task, Endpoint port, TensorType type, bool resident = false) {
     Known output = add_value(
-        std::move(type),
+        port, std::move(type),
         {.producer = result_.graph.size(), .resident = resident, .on_host = host_outputs(port)});
     task.outputs.push_back(output.value);
     return output;
@@ -133,11 +136,37 @@ class TaskBuilder {
   void add_input(Task& task, NodeId node, const Known& input, ProcessorSet on_host) {
     task.inputs.push_back({input.value, on_host});
     // A function's argument is placed apart from its variable, and yet must move with it.
-    if (input.type.dtype != DType::resource) return;
-    parents_[root(node)] = root(result_.task_nodes[result_.graph.values[input.value].producer]);
+    const int producer = result_.graph.values[input.value].producer;
+    if (input.type.dtype == DType::resource && producer >= 0)
+      move_together(node, result_.task_nodes[producer]);
   }
 
-  void add_task(Task task, NodeId node) {
+  // A group is on one device, so nodes that TensorFlow has apart stay apart.
+  void move_together(NodeId a, NodeId b) {
+    if (placement_.nodes[a].device == placement_.nodes[b].device) parents_[root(a)] = root(b);
+  }
+
+  // A function has one field for all its calls. Plumbing has none, and goes by another node's.
+  void group_as_written() {
+    const FlatGraph& graph = placement_.graph;
+    std::map<const Function*, const Site*> firsts;
+    for (const Site& site : graph.sites) {
+      const Site* first = firsts.try_emplace(site.function.get(), &site).first->second;
+      for (size_t i = 0; first != &site && i < site.nodes.size(); ++i) {
+        if (!graph.nodes[site.nodes[i]].generated) move_together(site.nodes[i], first->nodes[i]);
+      }
+    }
+    for (const NodeId id : result_.task_nodes) {
+      if (id == kNoNode || !graph.nodes[id].generated) continue;
+      const FlatNode& node = graph.nodes[id];
+      const Source governor = node.op == "_Arg" ? graph.sites[node.source.site].owner : node.asker;
+      if (governor.node != kNoNode && node.outputs[0].dtype != DType::resource)
+        move_together(id, graph.flat(governor));
+    }
+  }
+
+  void add_task(Task task, NodeId node, const OpCost& cost = {}) {
+    result_.task_costs.push_back(cost);
     task.times.resize(placement_.target.size(), {0, node == kNoNode ? 0 : profile_.cpu.op_us});
     result_.graph.tasks.push_back(std::move(task));
     result_.task_nodes.push_back(node);
@@ -155,7 +184,11 @@ class TaskBuilder {
     Task task{.reuse = TaskGraph::Reuse::first_input};
     for (const Known& choice : choices)
       add_input(task, slot.anchor.node, choice, host_outputs(slot.anchor));
-    Known output = add_output(task, slot.anchor, choices[0].type);
+    // A lowered loop or branch may know more of the shape than its first value does, or less.
+    TensorType type = choices[0].type;
+    if (!type.bytes() && slot.type.bytes()) type = slot.type;
+    Known output = add_output(task, slot.anchor, std::move(type));
+    result_.value_tensors.back() = slot.tensor;
     add_task(std::move(task), slot.anchor.node);
     output.variable = choices[0].variable;
     return output;
@@ -165,9 +198,14 @@ class TaskBuilder {
   static std::vector<TensorType> output_types(const Node& node, const Operands& operands) {
     std::vector<TensorType> types = node.outputs;
     const OpDef* def = find_op(node.op.view());
-    if (types.empty() || types[0].bytes() || def == nullptr || def->shape == nullptr) return types;
+    if (types.empty() || types[0].bytes() || def == nullptr || def->shape == nullptr ||
+        operands.types.size() != def->signature.inputs.size())
+      return types;
     try {
-      types[0].shape = def->shape(operands, node.attrs);
+      const TensorType better{types[0].dtype,
+                              shapes::refined(types[0].shape, def->shape(operands, node.attrs))};
+      better.bytes();
+      types[0] = better;
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the kernel will say what is wrong.
     }
     return types;
@@ -185,15 +223,18 @@ class TaskBuilder {
                 }));
     }
     const NodeId variable = step.inputs.empty() ? kNoNode : slots_[step.inputs[0]].variable;
-    const std::vector<TensorType> types = node.op == "ReadVariableOp"
-                                              ? std::vector{variables_.at(variable).type}
-                                              : output_types(node, operands);
-    const bool resident = node.op == "Const";
+    std::vector<TensorType> types = output_types(node, operands);
+    if (variable != kNoNode && node.op == "ReadVariableOp" && !types.empty()) {
+      types[0].shape = shapes::refined(variables_.at(variable).type.shape, types[0].shape);
+    }
+    const bool resident =
+        !types.empty() && (node.op == "Const" || node.op == "VariableV2" || node.op == "Variable");
     for (int port = 0; port < std::ssize(types); ++port) {
       slots_[step.outputs[port]] = add_output(task, {step.node, port}, types[port], resident);
     }
-    if (node.op == "Const") slots_[step.outputs[0]].constant = node.attrs.get<Tensor>("value");
-    if (node.op == "Shape" && operands.types[0].bytes()) {
+    if (resident) slots_[step.outputs[0]].constant = node.attrs.get_or("value", Tensor());
+    if (node.op == "Shape" && !types.empty() && !operands.types.empty() &&
+        operands.types[0].bytes()) {
       const Shape& shape = operands.types[0].shape;
       slots_[step.outputs[0]].constant = Tensor::of(std::vector(shape.begin(), shape.end()));
     }
@@ -202,14 +243,19 @@ class TaskBuilder {
 
     const OpCost cost = op_cost(node, operands, types);
     task.temporary_bytes = footprint(cost.temporary_bytes);
-    task.reuse = cost.family == Family::view ? TaskGraph::Reuse::first_input
-                 : cost.in_place             ? TaskGraph::Reuse::dead_input
-                                             : TaskGraph::Reuse::none;
-    if (node.op == "VarHandleOp") open_variable(task, step);
-    if (variable != kNoNode && !types.empty())
-      slots_[step.outputs[0]].variable = node.is_identity() ? variable : kNoNode;
-    if (variable != kNoNode && node.op.view().ends_with("VariableOp"))
-      use_variable(task, step, variables_.at(variable));
+    task.reuse = cost.aliases    ? TaskGraph::Reuse::first_input
+                 : cost.in_place ? TaskGraph::Reuse::dead_input
+                                 : TaskGraph::Reuse::none;
+    if (node.op == "VarHandleOp" && !types.empty()) open_variable(task, step);
+    for (size_t port = 0;
+         cost.family == Family::view && port < types.size() && !step.inputs.empty(); ++port) {
+      const size_t from = node.op == "IdentityN" ? std::min(port, step.inputs.size() - 1) : 0;
+      if (types[port].dtype == DType::resource)
+        slots_[step.outputs[port]].variable = slots_[step.inputs[from]].variable;
+    }
+    const bool uses_value = node.op == "ReadVariableOp" ||
+                            (node.op.view().starts_with("Assign") && step.inputs.size() == 2);
+    if (variable != kNoNode && uses_value) use_variable(task, step, variable);
     for (DeviceId device = 0; device < placement_.target.size(); ++device) {
       const bool queued = profile_.gpu && !placement_.target.is_cpu(device) && cost.launches > 0 &&
                           !placement_.works_on_host(step.node, device);
@@ -218,7 +264,7 @@ class TaskBuilder {
                                                         cost.launches * profile_.gpu->launch_us}
                                   : TaskGraph::Time{0, cpu_time_us(cost, profile_.cpu)});
     }
-    add_task(std::move(task), step.node);
+    add_task(std::move(task), step.node, cost);
   }
 
   // A variable is a chain of values, so that the simulator sees when two are alive at once. The
@@ -226,17 +272,21 @@ class TaskBuilder {
   void open_variable(Task& task, const Step& step) {
     const Attrs& attrs = placement_.graph.nodes[step.node].attrs;
     const auto held = assumptions_.variable_shapes.find(step.node);
-    const Shape& shape =
-        held != assumptions_.variable_shapes.end() ? held->second : attrs.get<Shape>("shape");
-    variables_[step.node] = add_value({attrs.get<DType>("dtype"), shape},
-                                      {.producer = result_.graph.size(), .from_start = true});
-    task.outputs.push_back(variables_[step.node].value);
+    const Shape shape = held != assumptions_.variable_shapes.end()
+                            ? held->second
+                            : attrs.get_or("shape", Shape::unknown());
     slots_[step.outputs[0]].variable = step.node;
+    if (variables_.contains(step.node)) return;  // It is in a loop.
+    variables_[step.node] =
+        add_value({step.node, 0}, {attrs.get_or("dtype", DType::invalid), shape},
+                  {.producer = result_.graph.size(), .from_start = true});
+    task.outputs.push_back(variables_[step.node].value);
   }
 
   // A read shares the value, and an assignment its argument. An update writes in place unless a
   // read is still alive.
-  void use_variable(Task& task, const Step& step, Known& current) {
+  void use_variable(Task& task, const Step& step, NodeId variable) {
+    Known& current = variables_.at(variable);
     const Symbol op = placement_.graph.nodes[step.node].op;
     const bool assigns = op == "AssignVariableOp";
     task.inputs[0] = {current.value};
@@ -244,7 +294,9 @@ class TaskBuilder {
     task.reuse = assigns || op == "ReadVariableOp" ? TaskGraph::Reuse::first_input
                                                    : TaskGraph::Reuse::dead_first_input;
     if (op == "ReadVariableOp") return;
-    current = add_value(slots_[step.inputs[1]].type, {.producer = result_.graph.size()});
+    TensorType type = slots_[step.inputs[1]].type;
+    type.shape = shapes::refined(type.shape, current.type.shape);
+    current = add_value({variable, 0}, std::move(type), {.producer = result_.graph.size()});
     task.outputs.push_back(current.value);
   }
 
@@ -362,6 +414,27 @@ class TaskBuilder {
 StepTasks step_tasks(const Placement& placement, const Plan& plan, const Profile& profile,
                      const Assumptions& assumptions) {
   return TaskBuilder(placement, plan, profile, assumptions).build();
+}
+
+// Members outside the step count too, since they move with their group.
+void limit_groups(StepTasks& step, const Placement& placement, bool override) {
+  const Target& target = placement.target;
+  for (NodeId id = 0; id < placement.graph.size(); ++id) {
+    const FlatNode& node = placement.graph.nodes[id];
+    if (step.node_groups[id] < 0 || node.within != kNoNode) continue;
+    const DeviceId current = placement.nodes[id].device;
+    DeviceName request = DeviceName::parse(node.device.view()).value_or(DeviceName());
+    // A request binds nobody if TensorFlow set it aside, or made it up for plumbing. No node is
+    // taken out of its task.
+    if (override || node.generated || !request.matches(target.devices()[current]))
+      request = target.devices()[current].task_only();
+    if (placement.nodes[id].reason.code == ReasonCode::host_only)
+      request.type = target.devices()[0].type;
+    ProcessorSet allowed = ProcessorSet{1} << current;
+    for (const DeviceId device : target.candidates(request, target.support(node)))
+      allowed |= ProcessorSet{1} << device;
+    step.graph.groups[step.node_groups[id]] &= allowed;
+  }
 }
 
 }  // namespace placelab

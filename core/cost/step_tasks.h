@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/cost/op_cost.h"
 #include "core/cost/profile.h"
 #include "core/cost/task_graph.h"
 #include "core/placement/plan.h"
@@ -20,6 +21,8 @@ struct Assumptions {
   std::optional<size_t> branch;
   /// By handle: what each variable holds at the start, where that is not its declared shape.
   std::map<NodeId, Shape> variable_shapes;
+  /// Whether to group the nodes that one `device` field of a file governs.
+  bool as_written = false;
 };
 
 /// Processors are numbered as the target's devices. Every group may go anywhere, for now.
@@ -28,12 +31,17 @@ struct StepTasks {
   Schedule placed;                 ///< As the plan has it.
   std::vector<NodeId> task_nodes;  ///< The flat node behind each task; kNoNode for the fetches.
   std::vector<int> node_groups;    ///< By flat node; -1 if no task shares its device.
-  int unknown_shapes = 0;          ///< The outputs whose size was assumed.
+  std::vector<OpCost> task_costs;  ///< With no `kind` for a task that is no kernel.
+  std::vector<Endpoint> value_tensors;  ///< In the flat graph. A variable has its handle's name.
+  int unknown_shapes = 0;               ///< The outputs whose size was assumed.
 };
 
 /// Loops are unrolled. Copies are left for the simulator to find, for whichever schedule it gets.
 /// Throws if the target has GPUs and the profile has none, or more than kMaxProcessors devices.
 StepTasks step_tasks(const Placement& placement, const Plan& plan, const Profile& profile,
                      const Assumptions& assumptions);
+
+/// Keeps each group to the devices that have its kernels, and unless `override` that it asked for.
+void limit_groups(StepTasks& step, const Placement& placement, bool override);
 
 }  // namespace placelab

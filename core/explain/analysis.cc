@@ -26,7 +26,7 @@ Analysis::Analysis(const ModelFile& file, const ModelOptions& options, const Tar
       kind(file.kind()),
       imported(file.import(target.catalog(), {edits})),
       step(choose_step(file, imported.graph, options)),
-      placement(place(imported.graph, target, {.soft = options.soft})) {
+      placement(place(imported.graph, target, place_options())) {
   if (!placed()) return;
   // TensorFlow folds without knowing the shapes that will be fed.
   infer_shapes(imported.graph, placement.graph);

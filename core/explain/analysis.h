@@ -27,6 +27,7 @@ struct Analysis {
 
   bool placed() const { return placement.problems.empty(); }
   const FlatNode& node(NodeId id) const { return placement.graph.nodes[id]; }
+  PlaceOptions place_options() const { return {.soft = options.soft}; }
   /// Where `source` is in the file.
   NodeKey key(Source source) const;
 };

@@ -20,6 +20,12 @@ struct Proposal {
 /// As few edits as it finds that let the model be placed, and imported.
 Proposal fix(const ModelFile& file, const ModelOptions& options);
 
+/// Edits with which TensorFlow's placer gives a faster step, or one that fits; none if it finds
+/// none. Requests are kept unless `override`. `progress` is told the share of the search that is
+/// done, and may throw to stop it.
+Proposal optimize(const ModelFile& file, const ModelOptions& options, bool override,
+                  const std::function<void(double)>& progress = {});
+
 struct OpsQuery {
   std::string op;  ///< A name, a Python function's, or a pattern with "*". Empty for all.
   std::string dtype;

@@ -94,6 +94,12 @@ Report open_report(std::shared_ptr<const Analysis> analysis) {
   return report;
 }
 
+void abbreviate(Report& report) {
+  for (Section& section : std::span(report.sections).subspan(1)) {
+    for (std::string& line : section.lines) line = abbreviated(std::move(line));
+  }
+}
+
 void add_warnings(Report& report) {
   const Imported& imported = report.analysis->imported;
   std::vector<std::string> lines = imported.warnings;

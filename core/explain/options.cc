@@ -33,6 +33,7 @@ Target make_target(const ModelOptions& options) {
     reject("there can be 0 to {} GPUs, not {}", kMaxDevices, gpus);
   if (options.cpus < 1 || options.cpus > kMaxDevices)
     reject("there can be 1 to {} CPUs, not {}", kMaxDevices, options.cpus);
+  if (options.loop_trips < 0) reject("a loop cannot make {} trips", options.loop_trips);
   const auto catalog = choose_catalog(options.tensorflow, options.catalog);
   std::vector<DeviceName> devices = Target::local(options.cpus, gpus, catalog).devices();
   for (const DeviceName& name : named) {

@@ -21,6 +21,10 @@ struct ModelOptions {
   std::vector<std::string> fetches;
   std::optional<std::int64_t> batch;
   std::vector<std::string> inputs;  ///< Each as NAME=SHAPE.
+
+  std::string machine;
+  std::string host;
+  int loop_trips = 10;
 };
 
 /// The file if there is one, and else the built-in version. Throws if both are given.

@@ -2,11 +2,13 @@
 
 #include "core/explain/analysis.h"
 #include "core/explain/chains.h"
+#include "core/placement/problems.h"
 
 namespace placelab {
 namespace {
 
 constexpr int kMaxRounds = 30;
+constexpr const char* kCpu = "/device:CPU:0";
 // How many nodes may be placed in all, to find edits that are not needed.
 constexpr std::int64_t kPruningNodes = 400'000;
 
@@ -103,7 +105,7 @@ class Repair {
            round < kMaxRounds ? trial.placement.problems : std::vector<Problem>()) {
         const bool cuts = (prefer_cuts || problem.askers.empty()) &&
                           cut(trial, chains.between(problem.ends[0], problem.ends[1]), edits);
-        if (!cuts) change_requests(trial, problem, edits);
+        if (!cuts && !move_variables(trial, problem, edits)) change_requests(trial, problem, edits);
       }
       if (edits == before) clear_everything(trial, edits);
       if (edits == before) return std::nullopt;
@@ -125,6 +127,20 @@ class Repair {
       return true;
     }
     return false;
+  }
+
+  // No request in a function can move its arguments, and the CPU has the most kernels.
+  static bool move_variables(const Trial& trial, const Problem& problem, Edits& edits) {
+    bool moved = false;
+    for (const NodeId end : problem.ends) {
+      const NodeId maker = maker_of_argument(trial.placement.graph, end);
+      if (maker == kNoNode || trial.placement.nodes[maker].device == 0) continue;
+      const Source source = trial.placement.graph.nodes[maker].source;
+      if (source.node == kNoNode) continue;
+      edits[trial.key(source)].device = kCpu;
+      moved = true;
+    }
+    return moved;
   }
 
   void change_requests(const Trial& trial, const Problem& problem, Edits& edits) const {
@@ -152,7 +168,11 @@ class Repair {
     for (SiteId site = 0; site < std::ssize(sites); ++site) {
       for (NodeId id = 0; id < std::ssize(sites[site].nodes); ++id) {
         const Node& node = trial.written({site, id});
-        if (!node.device.empty()) edits[trial.key({site, id})].device = "";
+        const bool makes_resource = node.inputs.empty() && node.op != "_Arg" &&
+                                    !node.outputs.empty() &&
+                                    node.outputs[0].dtype == DType::resource;
+        const std::string request = makes_resource ? kCpu : "";
+        if (node.device != request) edits[trial.key({site, id})].device = request;
         for (const std::string& label : node.colocation) drop(edits[trial.key({site, id})], label);
       }
     }

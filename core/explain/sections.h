@@ -17,6 +17,9 @@ void add_copies(Report& report);
 /// What calls, clusters and datasets have inside them.
 void add_bodies(Report& report);
 
+/// Shortens the names in all but the opening.
+void abbreviate(Report& report);
+
 // These also take one that is not.
 
 void add_warnings(Report& report);

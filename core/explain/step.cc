@@ -60,6 +60,7 @@ bool keeps_house(const Graph& graph, const Node& node) {
         "LookupTableImportV2 MakeIterator");
     return std::set(names.begin(), names.end());
   }();
+  if (node.name.find("/Initializer/") != std::string::npos) return true;
   if (node.is_call()) {
     const std::string& name = node.bodies()[0]->name;
     return name.find("__traced_save") != std::string::npos ||

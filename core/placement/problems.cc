@@ -76,6 +76,29 @@ Problem missing_device_problem(const Placement& placement, const DeviceName& req
 
 }  // namespace
 
+NodeId maker_of_argument(const FlatGraph& graph, NodeId node) {
+  const auto is_resource = [](const Node& made) {
+    return !made.outputs.empty() && made.outputs[0].dtype == DType::resource;
+  };
+  if (graph.nodes[node].assigned.empty() || !is_resource(graph.nodes[node])) return kNoNode;
+  while (true) {
+    const FlatNode& here = graph.nodes[node];
+    if (here.op == "_Arg") {
+      const Site& site = graph.sites[here.source.site];
+      if (site.owner.node == kNoNode) return kNoNode;
+      const std::vector<NodeId>& arguments = site.function->arguments;
+      node = graph.nodes[graph.flat(site.owner)]
+                 .inputs[std::find(arguments.begin(), arguments.end(), here.source.node) -
+                         arguments.begin()]
+                 .node;
+    } else if (!here.inputs.empty() && (here.generated || here.is_identity())) {
+      node = here.inputs[0].node;
+    } else {
+      return node;
+    }
+  }
+}
+
 Problem no_kernel_problem(const Placement& placement, NodeId node) {
   const Target& target = placement.target;
   const Node& culprit = placement.graph.nodes[node];
@@ -170,6 +193,14 @@ Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId 
   }
   const Symbol type = target.devices()[matches[0]].type;
   const bool fixed = !placement.graph.nodes[asker].assigned.empty();
+  const NodeId maker = maker_of_argument(placement.graph, asker);
+  const std::string advice =
+      maker != kNoNode
+          ? fmt::format(
+                "It is the variable {}, which was placed before the function was. Make that on the "
+                "CPU.",
+                name_of(placement, maker))
+          : fmt::format("Ask for another device{}.", soft ? "" : ", or turn on soft placement");
   const std::string link =
       group.limiter == author
           ? ""
@@ -182,10 +213,9 @@ Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId 
                       op_of(placement, group.limiter),
                       group.host_only ? "passes on a variant that only the host can hold"
                                       : fmt::format("has no {} kernel", type)),
-          fmt::format("Ask for another device{}.{}", soft ? "" : ", or turn on soft placement",
-                      group.host_only
-                          ? ""
-                          : other_types(placement, placement.graph.nodes[group.limiter], type)),
+          advice + (group.host_only
+                        ? ""
+                        : other_types(placement, placement.graph.nodes[group.limiter], type)),
           {asker, group.limiter},
           std::move(guilty)};
 }

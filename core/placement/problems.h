@@ -6,6 +6,10 @@
 
 namespace placelab {
 
+/// The node that made the resource that `node` passes on, in whichever function that is. kNoNode if
+/// `node` is no resource that was placed before its function was.
+NodeId maker_of_argument(const FlatGraph& graph, NodeId node);
+
 Problem no_kernel_problem(const Placement& placement, NodeId node);
 Problem malformed_device_problem(const Placement& placement, NodeId node);
 /// The groups at the two ends of `tie` could not be united.

@@ -82,6 +82,9 @@ class SiteInference {
       } catch (const shapes::Unknown&) {  // NOLINT(bugprone-empty-catch): the rest stays open.
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): TensorFlow will say what is wrong.
       }
+    } else if (!outputs.empty() && node.op.view().find("Dataset") != std::string_view::npos &&
+               node.outputs[0].dtype == DType::variant) {
+      outputs[0].shape = {};
     }
     for (int port = 0; port < std::ssize(outputs); ++port) {
       if (const auto known = given.find({id, port}); known != given.end())

@@ -1,0 +1,16 @@
+// Internal. How long an op's work takes on a device.
+#pragma once
+
+#include "core/cost/op_cost.h"
+#include "core/cost/profile.h"
+
+namespace placelab {
+
+/// What the executor itself spends on an op, on any device.
+double host_overhead_us(const OpCost& cost, const CpuProfile& cpu);
+/// That overhead included.
+double cpu_time_us(const OpCost& cost, const CpuProfile& cpu);
+/// On the GPU's own clock, without the host's cost of the launch.
+double gpu_time_us(const OpCost& cost, const GpuProfile& gpu);
+
+}  // namespace placelab

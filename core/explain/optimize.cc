@@ -1,0 +1,195 @@
+#include <nlohmann/json.hpp>
+
+#include "core/cost/changes.h"
+#include "core/cost/improve.h"
+#include "core/cost/list_schedule.h"
+#include "core/cost/search.h"
+#include "core/explain/commands.h"
+#include "core/explain/price.h"
+#include "core/explain/requests.h"
+#include "core/explain/sections.h"
+#include "core/explain/wording.h"
+
+namespace placelab {
+namespace {
+
+constexpr std::int64_t kEffort = 100'000'000;
+
+// The file with some edits, as TensorFlow would really place it.
+struct Candidate {
+  Edits edits;
+  std::shared_ptr<Analysis> analysis;
+  Price price;
+};
+
+Candidate try_edits(const ModelFile& file, const ModelOptions& options, const Target& target,
+                    const Profile& profile, Edits edits) {
+  auto analysis = std::make_shared<Analysis>(file, options, target, edits);
+  Price price(*analysis, profile);
+  return {std::move(edits), std::move(analysis), std::move(price)};
+}
+
+std::vector<DeviceId> devices_under(const StepTasks& step, const Schedule& schedule) {
+  std::vector<DeviceId> devices;
+  for (const int group : step.node_groups)
+    devices.push_back(group < 0 ? kNoDevice : schedule.processors[group]);
+  return devices;
+}
+
+std::string outcome(double time_us, double excess_bytes) {
+  return excess_bytes > 0 ? fmt::format("does not fit, by {}", bytes_text(excess_bytes))
+                          : time_text(time_us);
+}
+
+void add_comparison(Report& report, const Price& before, const Price& after,
+                    const Profile& profile) {
+  Schedule on_cpu = before.step.placed;
+  std::fill(on_cpu.processors.begin(), on_cpu.processors.end(), 0);
+  Simulator simulator(before.step.graph);
+  const double cpu_us = simulator.time_us(on_cpu);
+  const double cpu_excess = simulator.excess_bytes(on_cpu);
+  const std::string gain = !after.better_than(before) ? ", which is TensorFlow's"
+                           : before.excess_bytes > 0  ? ""
+                                                      : fmt::format(", {:.3g} times as fast",
+                                                                    before.time_us / after.time_us);
+  report.add(
+      {fmt::format("T{}, modelled for {}", report.analysis->step.title.substr(1), profile.name),
+       {"TensorFlow's placement  " + outcome(before.time_us, before.excess_bytes),
+        "All on the CPU          " + outcome(cpu_us, cpu_excess),
+        "The best found          " + outcome(after.time_us, after.excess_bytes) + gain}});
+  const auto entry = [](double time_us, double excess) {
+    return Json{{"time_us", time_us}, {"fits", excess == 0}};
+  };
+  report.details.emplace_back(
+      [all = Json{{"tensorflow", entry(before.time_us, before.excess_bytes)},
+                  {"cpu", entry(cpu_us, cpu_excess)},
+                  {"best", entry(after.time_us, after.excess_bytes)}}](Json& out) {
+        out["comparison"] = all;
+      });
+}
+
+// What a person would put a scope around: variables, and else the ops that do some work.
+std::string advice(const Analysis& analysis, const std::vector<NodeId>& ids) {
+  std::vector<std::string_view> variables;
+  std::vector<std::string_view> ops;
+  for (const NodeId id : ids) {
+    const FlatNode& node = analysis.node(id);
+    const auto uses_variable = [&](Endpoint input) {
+      return analysis.placement.graph.type(input).dtype == DType::resource;
+    };
+    if (node.inputs.empty() && node.op.view().starts_with("Var")) variables.push_back(node.name);
+    if (!node.inputs.empty() && std::none_of(node.inputs.begin(), node.inputs.end(), uses_variable))
+      ops.push_back(node.name);
+  }
+  if (variables.empty() && ops.empty()) ops.push_back(analysis.node(ids[0]).name);
+  std::vector<std::string> parts;
+  if (!variables.empty())
+    parts.push_back(fmt::format("the making of the variable{} {}", variables.size() > 1 ? "s" : "",
+                                some_names(variables, variables.size())));
+  if (!ops.empty())
+    parts.push_back(ops.size() <= 3
+                        ? some_names(ops, ops.size())
+                        : fmt::format("{}, from '{}' to '{}'", counted(std::ssize(ops), "op"),
+                                      ops.front(), ops.back()));
+  return join(parts, ", and ");
+}
+
+void add_moves(Report& report, const Analysis& before, const StepTasks& step,
+               const std::vector<Change>& changes) {
+  const Analysis& after = *report.analysis;
+  std::vector<int> positions(step.graph.groups.size(), -1);
+  for (int i = 0; i < std::ssize(changes); ++i) {
+    for (const int group : changes[i].groups) positions[group] = i;
+  }
+  std::vector<std::vector<NodeId>> members(changes.size());
+  for (const NodeId id : after.step_nodes) {
+    const int position = step.node_groups[id] < 0 ? -1 : positions[step.node_groups[id]];
+    const bool moved = after.placement.nodes[id].device != before.placement.nodes[id].device;
+    if (position >= 0 && moved && after.node(id).within == kNoNode) members[position].push_back(id);
+  }
+  Section section{"What to move", {}, 8};
+  Json moves = Json::array();
+  for (size_t i = 0; i < changes.size(); ++i) {
+    if (members[i].empty()) continue;
+    const Change& change = changes[i];
+    const std::string device = after.placement.target.brief(change.processor);
+    const std::string text =
+        fmt::format("Put `with tf.device(\"{}{}\"):` around {}.",
+                    device.starts_with('/') ? "" : "/", device, advice(after, members[i]));
+    section.lines.push_back(text);
+    if (change.priced)
+      section.lines.push_back(change.gain_bytes > 0
+                                  ? fmt::format("  Without that, the step would lack {}.",
+                                                bytes_text(change.gain_bytes))
+                                  : fmt::format("  That saves {}.", time_text(change.gain_us)));
+    Json names = Json::array();
+    for (const NodeId id : members[i]) names.push_back(after.node(id).name);
+    moves.push_back({{"device", after.placement.target.full_name(change.processor).view()},
+                     {"nodes", names},
+                     {"advice", text},
+                     {"gain_us", change.priced ? Json(change.gain_us) : Json()}});
+  }
+  report.add(moves.empty() ? Section{"", {"Nothing is worth moving."}} : std::move(section));
+  report.details.emplace_back([moves = std::move(moves)](Json& out) { out["moves"] = moves; });
+}
+
+// A moved node would otherwise say only that it asked.
+void give_reasons(Placement& after, const Placement& before, bool for_memory) {
+  for (NodeId id = 0; id < after.graph.size(); ++id) {
+    Assignment& assignment = after.nodes[id];
+    if (assignment.reason.code == ReasonCode::requested &&
+        assignment.device != before.nodes[id].device)
+      assignment.reason = {for_memory ? ReasonCode::memory : ReasonCode::cost};
+  }
+}
+
+}  // namespace
+
+Proposal optimize(const ModelFile& file, const ModelOptions& options, bool override,
+                  const std::function<void(double)>& progress) {
+  const Profile profile = choose_profile(options);
+  const Target target = make_target(options);
+  const auto before = std::make_shared<Analysis>(file, options, target);
+  if (!before->placed()) {
+    Report report = open_report(before);
+    report.add({"", {"Run fix first, or allow soft placement."}});
+    return {std::move(report)};
+  }
+  Price original(*before, profile);
+  StepTasks& step = original.step;
+  limit_groups(step, before->placement, override);
+  Schedule found = search(step.graph, {step.placed, kEffort, progress}).schedule;
+
+  // A file cannot say everything that the search can, so each schedule is judged by what the placer
+  // makes of its requests. All on the CPU is the easiest to say.
+  std::optional<Candidate> best;
+  std::vector<Change> changes;
+  Simulator simulator(step.graph);
+  for (Schedule schedule : {std::move(found), all_on(step.graph, 0)}) {
+    const Price& rival = best ? best->price : original;
+    if (std::pair(simulator.excess_bytes(schedule), simulator.time_us(schedule)) >=
+        std::pair(rival.excess_bytes, rival.time_us))
+      continue;
+    std::vector<Change> own = changes_that_matter(step.graph, step.placed, schedule, kEffort / 4);
+    if (own.empty()) continue;
+    Candidate candidate = try_edits(file, options, target, profile,
+                                    requests_for(file, *before, devices_under(step, schedule)));
+    if (!candidate.price.better_than(rival)) continue;
+    best = std::move(candidate);
+    changes = std::move(own);
+  }
+
+  if (best) give_reasons(best->analysis->placement, before->placement, original.excess_bytes > 0);
+  Proposal result{open_report(best ? best->analysis : before), best ? best->edits : Edits()};
+  Report& report = result.report;
+  const Price& price = best ? best->price : original;
+  add_comparison(report, original, price, profile);
+  add_moves(report, *before, step, changes);
+  add_price(report, price, profile);
+  abbreviate(report);
+  add_changes(report, *before, result.edits, 0);
+  add_warnings(report);
+  return result;
+}
+
+}  // namespace placelab

@@ -1,0 +1,292 @@
+#include "core/explain/price.h"
+
+#include <nlohmann/json.hpp>
+
+#include "core/cost/improve.h"
+#include "core/explain/wording.h"
+
+namespace placelab {
+namespace {
+
+constexpr size_t kListed = 100;
+
+struct Total {
+  double time_us = 0;
+  double bytes = 0;
+  double flops = 0;
+  std::int64_t count = 0;
+  NodeId example = kNoNode;
+};
+
+template <class Key>
+std::vector<std::pair<Key, Total>> slowest_first(const std::map<Key, Total>& totals) {
+  std::vector<std::pair<Key, Total>> all(totals.begin(), totals.end());
+  std::stable_sort(all.begin(), all.end(), [](const auto& a, const auto& b) {
+    return a.second.time_us > b.second.time_us;
+  });
+  return all;
+}
+
+std::int64_t whole(double bytes) { return static_cast<std::int64_t>(std::min(bytes, 0x1p62)); }
+
+class PriceWriter {
+ public:
+  PriceWriter(Report& report, const Price& price, const Profile& profile)
+      : report_(report),
+        analysis_(*report.analysis),
+        placement_(analysis_.placement),
+        target_(placement_.target),
+        price_(price),
+        step_(price.step),
+        profile_(profile),
+        simulator_(step_.graph),
+        nodes_(placement_.nodes.size()) {
+    for (int task = 0; task < step_.graph.size(); ++task) {
+      const NodeId id = step_.task_nodes[task];
+      if (id == kNoNode) continue;
+      const auto [run_us, dispatch_us] = step_.graph.tasks[task].times[placement_.nodes[id].device];
+      const OpCost& cost = step_.task_costs[task];
+      for (Total* total : {&nodes_[id], &kinds_[cost.kind]}) {
+        // A GPU runs one kernel while the host queues the next.
+        total->time_us += std::max(run_us, dispatch_us);
+        total->flops += cost.flops;
+        total->bytes += cost.bytes;
+        ++total->count;
+      }
+    }
+    kinds_.erase("");
+  }
+
+  void write() {
+    json_ = {{"time_us", price_.time_us},
+             {"source", "modelled"},
+             {"profile", profile_.name},
+             {"fits", price_.excess_bytes == 0}};
+    add_memory();
+    add_kinds();
+    add_copies_and_fallbacks();
+    add_assumptions();
+    report_.details.emplace_back([&analysis = analysis_, step = std::move(json_),
+                                  nodes = std::move(nodes_),
+                                  copies = std::move(copy_times_)](Json& out) {
+      out["step"] = step;
+      std::array<size_t, 2> next{};
+      for (NodeId id = 0; id < std::ssize(nodes); ++id) {
+        const bool enclosed = analysis.node(id).within != kNoNode;
+        Json& entry = out[enclosed ? "enclosed" : "nodes"][next.at(enclosed ? 1 : 0)++];
+        entry["time_us"] = nodes[id].time_us;
+        entry["flops"] = nodes[id].flops;
+      }
+      for (size_t i = 0; i < copies.size(); ++i) out["copies"][i]["time_us"] = copies[i];
+    });
+  }
+
+ private:
+  std::string with_share(double time_us) const {
+    return fmt::format("{} ({:.0f}%)", time_text(time_us), 100 * time_us / price_.time_us);
+  }
+
+  void add_memory() {
+    Section opening{"",
+                    {fmt::format("The step takes {}, modelled for {}.", time_text(price_.time_us),
+                                 profile_.name)}};
+    std::vector<Section> peaks;
+    for (DeviceId device = 0; device < target_.size(); ++device) {
+      const auto [home, capacity] = step_.graph.machine.processors[device];
+      if (home != device) continue;
+      const double peak = price_.peak_bytes[device];
+      const std::string name = target_.full_name(device).str();
+      json_["peak_bytes"][name] = whole(peak);
+      json_["capacity_bytes"][name] = whole(capacity);
+      Json& listed = json_["peak_tensors"][name] = Json::array();
+      opening.lines.push_back(fmt::format("{} needs {} of its {}{}.", target_.brief(device),
+                                          bytes_text(peak), bytes_text(capacity),
+                                          peak > capacity ? ", so the step does not fit" : ""));
+      auto values = simulator_.peak_values(step_.placed, device);
+      std::stable_sort(values.begin(), values.end(),
+                       [](const auto& a, const auto& b) { return a.second > b.second; });
+      Section section{fmt::format("In the memory of {} at its peak", target_.brief(device)),
+                      {},
+                      peak > capacity ? 5U : 3U};
+      for (const auto& [value, bytes] : values) {
+        const std::string tensor = placement_.graph.tensor_name(step_.value_tensors[value]);
+        if (listed.size() < kListed)
+          listed.push_back({{"tensor", tensor}, {"bytes", whole(bytes)}});
+        section.lines.push_back(fmt::format("{:<10} '{}'", bytes_text(bytes), tensor));
+      }
+      if (peak > capacity || !target_.is_cpu(device) || target_.types().size() == 1)
+        peaks.push_back(std::move(section));
+    }
+    report_.add(std::move(opening));
+    for (Section& section : peaks) report_.add(std::move(section));
+  }
+
+  // Only the two kinds of op that profiles are made from can have been fitted.
+  bool fitted(std::string_view kind) const {
+    const bool gpu = profile_.gpu && target_.types().size() > 1;
+    const std::vector<std::string>& assumed = gpu ? profile_.gpu->assumed : profile_.cpu.assumed;
+    const auto measured = [&](std::string_view field) {
+      return std::count(assumed.begin(), assumed.end(), field) == 0;
+    };
+    return (kind == "matrix products" && measured("float32_gflops")) ||
+           (kind == "elementwise" && measured("gb_per_s"));
+  }
+
+  void add_kinds() {
+    Section section{"Time, by family of op", {}, 4};
+    json_["families"] = Json::array();
+    for (const auto& [kind, total] : slowest_first(kinds_)) {
+      json_["families"].push_back({{"family", kind},
+                                   {"time_us", total.time_us},
+                                   {"flops", total.flops},
+                                   {"bytes", total.bytes},
+                                   {"fitted", fitted(kind)}});
+      section.lines.push_back(
+          fmt::format("{:<16} {}: {}, {:.3g} GFLOP, {}", with_share(total.time_us), kind,
+                      counted(total.count, "op"), total.flops / 1e9, bytes_text(total.bytes)));
+    }
+    report_.add(std::move(section));
+  }
+
+  void add_copies_and_fallbacks() {
+    using Route = std::tuple<Endpoint, int, int>;
+    std::map<Route, Total> copies;
+    std::vector<double> copying_us(nodes_.size());
+    for (const Simulator::Transfer& transfer : simulator_.transfers(step_.placed)) {
+      const TaskGraph::Value& value = step_.graph.values[transfer.value];
+      Total& total = copies[{step_.value_tensors[transfer.value], transfer.from, transfer.to}];
+      total = {total.time_us + transfer.time_us, value.bytes, 0, total.count + 1,
+               step_.task_nodes[transfer.task]};
+      const int on_host = transfer.to == 0     ? transfer.task
+                          : transfer.from == 0 ? value.producer
+                                               : -1;
+      if (on_host >= 0 && step_.task_nodes[on_host] != kNoNode)
+        copying_us[step_.task_nodes[on_host]] += transfer.time_us;
+    }
+    Section section;
+    double all_us = 0;
+    for (const auto& [route, total] : slowest_first(copies)) {
+      const auto& [tensor, from, to] = route;
+      all_us += total.time_us;
+      section.lines.push_back(fmt::format(
+          "{:<16} '{}', {}{}, from {} to {} {}", with_share(total.time_us),
+          placement_.graph.tensor_name(tensor), bytes_text(total.bytes),
+          total.count > 1 ? fmt::format(" {} times", total.count) : "", target_.brief(from),
+          target_.brief(to),
+          total.example == kNoNode ? "for the host"
+                                   : fmt::format("for '{}'", analysis_.node(total.example).name)));
+    }
+    section.title =
+        fmt::format("Copies: {}, {}", counted(std::ssize(copies), "tensor"), with_share(all_us));
+    report_.add(std::move(section));
+    for (const Step* copy : analysis_.copies) {
+      const Slot& from = analysis_.plan.slots[copy->inputs[0]];
+      const int source = std::max(from.memory, 0);
+      const int target = std::max(analysis_.plan.slots[copy->outputs[0]].memory, 0);
+      copy_times_.push_back(
+          step_.graph.machine.link(source, target).time_us(assumed_bytes(from.type)));
+    }
+    if (target_.types().size() > 1) add_fallbacks(copying_us);
+  }
+
+  void add_fallbacks(const std::vector<double>& copying_us) {
+    std::map<std::string, Total> ops;
+    for (const NodeId id : analysis_.step_nodes) {
+      const FlatNode& node = analysis_.node(id);
+      const DeviceId device = placement_.nodes[id].device;
+      if (node.inputs.empty() || nodes_[id].bytes == 0 ||
+          !(target_.is_cpu(device) || placement_.works_on_host(id, device)))
+        continue;
+      Total& total = ops[node.op.str() + (target_.is_cpu(device) ? "" : " in host memory")];
+      const auto cost_us = [&](NodeId other) { return nodes_[other].time_us + copying_us[other]; };
+      total.time_us += cost_us(id);
+      if (total.count++ == 0 || cost_us(id) > cost_us(total.example)) total.example = id;
+    }
+    Section section{"Work on the CPU, with the copies to and from it", {}, 3};
+    json_["fallbacks"] = Json::array();
+    for (const auto& [op, total] : slowest_first(ops)) {
+      const FlatNode& node = analysis_.node(total.example);
+      json_["fallbacks"].push_back({{"op", node.op.view()},
+                                    {"node", node.name},
+                                    {"nodes", total.count},
+                                    {"time_us", total.time_us}});
+      section.lines.push_back(
+          fmt::format("{:<16} {}: '{}'{}", with_share(total.time_us), op, node.name,
+                      total.count > 1 ? fmt::format(" and {} more", total.count - 1) : ""));
+    }
+    report_.add(std::move(section));
+  }
+
+  void add_assumptions() {
+    const auto any = [&](const auto& test) {
+      return std::any_of(analysis_.step_nodes.begin(), analysis_.step_nodes.end(),
+                         [&](NodeId id) { return test(analysis_.node(id)); });
+    };
+    double known = 0;
+    for (const NodeId id : analysis_.step_nodes) {
+      const std::vector<TensorType>& outputs = analysis_.node(id).outputs;
+      // Only the first output counts, since later ones are often scratch.
+      known += outputs.empty() || outputs[0].bytes() ? 1 : 0;
+    }
+    const double share =
+        analysis_.step_nodes.empty() ? 1 : known / static_cast<double>(analysis_.step_nodes.size());
+    std::vector<std::string> lines{fmt::format(
+        "{:g}% of the nodes have known shapes.{}", std::floor(1000 * share) / 10,
+        share < 1 ? " An unknown dimension counts as 1; --batch and --input fill some in." : "")};
+    std::array<std::vector<std::string_view>, 2> kinds;
+    for (const auto& [kind, total] : slowest_first(kinds_)) {
+      if (kind != "views") kinds.at(fitted(kind) ? 0 : 1).push_back(kind);
+    }
+    if (!kinds[0].empty())
+      lines.push_back(fmt::format("Fitted to timings in float32: {}.", join(kinds[0])));
+    if (!kinds[1].empty())
+      lines.push_back(fmt::format("Extrapolated from FLOPs and bytes: {}.", join(kinds[1])));
+    if (!profile_.cpu.assumed.empty())
+      lines.emplace_back("The host CPU is assumed, and not measured; see calibrate and --host.");
+    if (any([](const Node& node) { return node.is_if() || node.is_case() || node.op == "Switch"; }))
+      lines.emplace_back("Every branch is priced, as if all ran.");
+    if (any([](const Node& node) { return node.is_while(); }))
+      lines.push_back(fmt::format("A loop makes {}; see --loop-trips.",
+                                  counted(analysis_.options.loop_trips, "trip")));
+    if (any([](const Node& node) { return node.op == "LoopCond"; }))
+      lines.emplace_back("A TensorFlow 1 loop makes 1 trip.");
+    lines.emplace_back("Ops run one by one as written: nothing is folded, fused or compiled.");
+    json_["known_shapes"] = share;
+    json_["assumptions"] = lines;
+    report_.add({"Assumed", std::move(lines), Section::kAll});
+  }
+
+  Report& report_;
+  const Analysis& analysis_;
+  const Placement& placement_;
+  const Target& target_;
+  const Price& price_;
+  const StepTasks& step_;
+  const Profile& profile_;
+  Simulator simulator_;
+  std::vector<Total> nodes_;
+  std::map<std::string_view, Total> kinds_;
+  std::vector<double> copy_times_;
+  Json json_;
+};
+
+}  // namespace
+
+Profile choose_profile(const ModelOptions& options) {
+  return load_profile(options.machine.empty() ? "t4" : options.machine, options.host);
+}
+
+Price::Price(const Analysis& analysis, const Profile& profile)
+    : step(step_tasks(analysis.placement, analysis.plan, profile,
+                      {.loop_trips = analysis.options.loop_trips, .as_written = true})) {
+  Simulator simulator(step.graph);
+  time_us = simulator.time_us(step.placed);
+  excess_bytes = simulator.excess_bytes(step.placed);
+  peak_bytes = simulator.peak_bytes(step.placed);
+}
+
+void add_price(Report& report, const Price& price, const Profile& profile) {
+  PriceWriter(report, price, profile).write();
+}
+
+}  // namespace placelab
