@@ -97,7 +97,10 @@ class Placer {
         std::count(choices.begin(), choices.end(), placement_.nodes[followed].device) == 0) {
       followed = kNoNode;
     }
-    result.device = followed != kNoNode ? placement_.nodes[followed].device : choices[0];
+    const DeviceId device = followed != kNoNode ? placement_.nodes[followed].device : choices[0];
+    if (!group.assigned.matches(target_.devices()[device]))
+      return constraints_.report(id, fixed_elsewhere_problem(placement_, groups_, id));
+    result.device = device;
     result.kernel = target_.catalog().find(node, target_.devices()[result.device].type);
     if (group.leader == kNoNode) {
       group.leader = id;

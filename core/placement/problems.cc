@@ -220,6 +220,26 @@ Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId 
           std::move(guilty)};
 }
 
+Problem fixed_elsewhere_problem(const Placement& placement, Groups& groups, NodeId node) {
+  const Group& group = groups[node];
+  const std::vector<NodeId> members = groups.members(node);
+  const NodeId fixed = *std::find_if(members.begin(), members.end(), [&](NodeId id) {
+    return !placement.graph.nodes[id].assigned.empty();
+  });
+  std::vector<NodeId> guilty = askers(placement, groups, node, [&](const DeviceName& own) {
+    return !own.compatible_with(group.assigned);
+  });
+  const NodeId asker = guilty.empty() ? node : guilty[0];
+  return {asker,
+          "conflicting_requests",
+          fmt::format("Node {} asks for {}, but must stay with {}, which is fixed on {}.",
+                      name_of(placement, asker), group.requested.brief(), name_of(placement, fixed),
+                      group.assigned.brief()),
+          "Make the requests agree.",
+          {asker, fixed},
+          std::move(guilty)};
+}
+
 Problem problem_inside(const Placement& placement, NodeId call, const Problem& problem) {
   return {call, problem.code,
           fmt::format("In the body of {}, which returns a resource: {}", name_of(placement, call),

@@ -15,6 +15,8 @@ Problem malformed_device_problem(const Placement& placement, NodeId node);
 /// The groups at the two ends of `tie` could not be united.
 Problem clash_problem(const Placement& placement, Groups& groups, Tie tie, Groups::Clash clash);
 Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId node, bool soft);
+/// A variable in the group has another device than a member that was assigned one beforehand.
+Problem fixed_elsewhere_problem(const Placement& placement, Groups& groups, NodeId node);
 /// `problem` was found by looking into a call that returns a resource.
 Problem problem_inside(const Placement& placement, NodeId call, const Problem& problem);
 /// Such a call wants a device for one of its edges that the group there cannot have.
