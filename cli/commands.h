@@ -12,6 +12,9 @@ namespace placelab::cli {
 inline constexpr int kNotPlaced = 1;
 inline constexpr int kBadInput = 2;
 
+/// The whole program. It throws nothing, and returns the exit status.
+int run(int argc, char** argv);
+
 /// `ops`, `explain`, `fix` and `optimize`. The one that runs sets `status`.
 void add_model_commands(CLI::App& app, int& status);
 

@@ -1,12 +1,9 @@
 // The commands that read a user's model or TensorFlow's catalogs.
 #include <CLI/CLI.hpp>
 #include <chrono>
-#include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
 #include "core/explain/commands.h"
-#include "core/graph/files.h"
 
 namespace placelab::cli {
 namespace {
@@ -15,11 +12,7 @@ struct Arguments {
   bool json = false;
   std::string model;
   std::vector<std::string> tags;
-  ModelOptions options;
-  std::string node;
-  std::string html;
-  std::string output;
-  bool override = false;
+  ModelCommand command;
   OpsQuery query;
 };
 
@@ -33,7 +26,7 @@ void add_catalog_options(CLI::App& command, std::string& tensorflow, std::string
 CLI::App& add_model_command(CLI::App& app, const char* name, const char* help,
                             Arguments& arguments) {
   CLI::App& command = *app.add_subcommand(name, help);
-  ModelOptions& options = arguments.options;
+  ModelOptions& options = arguments.command.options;
   command
       .add_option("model", arguments.model,
                   "A GraphDef, MetaGraphDef, SavedModel or checkpoint folder")
@@ -65,28 +58,13 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* help,
       ->type_name("NAME|FILE");
   command.add_option("--host", options.host, "A profile from calibrate, to take the CPU from")
       ->type_name("FILE");
-  command.add_option("--loop-trips", options.loop_trips, "How often a loop is taken to run (10)");
-  command.add_option("--html", arguments.html, "Also write a page that can be searched")
+  command.add_option_function<int>(
+      "--loop-trips", [&options](int trips) { options.loop_trips = trips; },
+      "How often each loop runs; by default its own count if known, or 10");
+  command.add_option("--html", arguments.command.html, "Also write a page that can be searched")
       ->type_name("FILE");
   command.add_flag("--json", arguments.json, "Print JSON");
   return command;
-}
-
-// Everything that could refuse an output does so before any work, and before anything is written.
-ModelFile open_model(const Arguments& arguments, bool writes) {
-  namespace fs = std::filesystem;
-  ModelFile file = ModelFile::open(arguments.model, arguments.tags);
-  if (writes) file.check_output(arguments.output);
-  for (const std::string& other :
-       {file.path(), arguments.options.catalog, arguments.options.machine, arguments.options.host,
-        arguments.output}) {
-    if (!arguments.html.empty() && !other.empty() &&
-        fs::weakly_canonical(fs::absolute(other)) ==
-            fs::weakly_canonical(fs::absolute(arguments.html))) {
-      reject("the page would overwrite '{}'", other);
-    }
-  }
-  return file;
 }
 
 // A line for each tenth of a search, but none in its first half second and few after that.
@@ -104,21 +82,9 @@ class Progress {
   double shown_ = -1;
 };
 
-int show(const Report& report, const Arguments& arguments) {
-  if (!arguments.html.empty()) write_file(arguments.html, report.html());
-  fmt::print("{}", arguments.json ? report.json() : report.text());
+int show(const Report& report, bool json) {
+  fmt::print("{}", json ? report.json() : report.text());
   return report.placed ? 0 : kNotPlaced;
-}
-
-int write_and_show(ModelFile& file, Proposal proposal, const Arguments& arguments) {
-  const bool writes = proposal.report.placed && !arguments.output.empty();
-  if (writes) {
-    file.save(arguments.output, proposal.edits);
-    proposal.report.add({"", {"Wrote " + arguments.output}});
-  }
-  proposal.report.details.emplace_back(
-      [&](Json& out) { out["output"] = writes ? Json(arguments.output) : Json(); });
-  return show(proposal.report, arguments);
 }
 
 }  // namespace
@@ -138,35 +104,28 @@ void add_model_commands(CLI::App& app, int& status) {
   listing.add_option("--not-on", query.not_on, "Only ops without one")->type_name("GPU");
   add_catalog_options(listing, query.tensorflow, query.catalog);
   listing.add_flag("--json", arguments.json, "Print JSON");
-  listing.callback([shared] { show(ops(shared->query), *shared); });
+  listing.callback([shared] { show(ops(shared->query), shared->json); });
 
-  CLI::App& explaining =
-      add_model_command(app, "explain", "Say where each op of a model lands, and why", arguments);
-  explaining.add_option("--node", arguments.node, "Trace one node's chain of causes")
+  const auto add = [&](const char* name, const char* help) {
+    return add_model_command(app, name, help, arguments).callback([shared, name, &status] {
+      ModelFile file = ModelFile::open(shared->model, shared->tags);
+      shared->command.name = name;
+      status = show(run(file, shared->command, Progress()).report, shared->json);
+    });
+  };
+  ModelCommand& command = arguments.command;
+  const auto set_output = [&command](const std::string& path) { command.output = path; };
+  add("explain", "Say where each op of a model lands, and why")
+      ->add_option("--node", command.node, "Trace one node's chain of causes")
       ->type_name("NAME");
-  explaining.callback([shared, &status] {
-    status = show(explain(open_model(*shared, false), shared->options, shared->node), *shared);
-  });
-
-  CLI::App& fixing =
-      add_model_command(app, "fix", "Write a copy of a model that places on the target", arguments);
-  fixing.add_option("-o,--output", arguments.output, "The file or folder to write")->required();
-  fixing.callback([shared, &status] {
-    ModelFile file = open_model(*shared, true);
-    status = write_and_show(file, fix(file, shared->options), *shared);
-  });
-
-  CLI::App& optimizing =
-      add_model_command(app, "optimize", "Find a faster placement, or one that fits", arguments);
-  optimizing.add_flag("--override", arguments.override,
-                      "Also move nodes off the devices that they ask for");
-  optimizing.add_option("-o,--output", arguments.output,
-                        "Write a copy that TensorFlow places that way");
-  optimizing.callback([shared, &status] {
-    ModelFile file = open_model(*shared, !shared->output.empty());
-    status = write_and_show(file, optimize(file, shared->options, shared->override, Progress()),
-                            *shared);
-  });
+  add("fix", "Write a copy of a model that places on the target")
+      ->add_option_function<std::string>("-o,--output", set_output, "The file or folder to write")
+      ->required();
+  CLI::App* optimizing = add("optimize", "Find a faster placement, or one that fits");
+  optimizing->add_flag("--override", command.override,
+                       "Also move nodes off the devices that they ask for");
+  optimizing->add_option_function<std::string>("-o,--output", set_output,
+                                               "Write a copy that TensorFlow places that way");
 }
 
 }  // namespace placelab::cli

@@ -17,10 +17,13 @@ endfunction()
 # scripts/setup installs these packages for the system's Python, which PATH may not name.
 set(PLACELAB_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python with matplotlib, Jinja2 and pytest")
 
-# placelab_pytest(NAME FOLDER [VARIABLE=VALUE...]): one ctest, with that label, for a folder's tests.
-function(placelab_pytest name folder)
+# placelab_pytest(NAME FOLDER PYTHON [VARIABLE=VALUE...]): one ctest, with that label, for a folder's tests.
+function(placelab_pytest name folder python)
+  if(NOT PLACELAB_HARNESS)
+    return()
+  endif()
   add_test(NAME ${name}
-    COMMAND ${CMAKE_COMMAND} -E env ${ARGN} ${PLACELAB_PYTHON} -B -m pytest -q -p no:cacheprovider
+    COMMAND ${CMAKE_COMMAND} -E env ${ARGN} ${python} -B -m pytest -q -rs -p no:cacheprovider
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
   set_tests_properties(${name} PROPERTIES LABELS ${name})
 endfunction()

@@ -4,9 +4,10 @@ list(FILTER sources EXCLUDE REGEX _test\\.cc$)
 list(FILTER tests INCLUDE REGEX _test\\.cc$)
 
 add_library(placelab_core STATIC ${sources})
-target_include_directories(placelab_core PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(placelab_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_compile_features(placelab_core PUBLIC cxx_std_20)
-target_link_libraries(placelab_core PUBLIC fmt::fmt Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(placelab_core PUBLIC fmt::fmt Threads::Threads 
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 find_package(Protobuf REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -17,7 +18,7 @@ add_custom_command(OUTPUT ${schema}.cc ${schema}.h DEPENDS tensorflow/schema.pro
 add_custom_target(placelab_schema DEPENDS ${schema}.h) # For the linter, which builds nothing else.
 target_sources(placelab_core PRIVATE ${schema}.cc)
 set_property(SOURCE ${schema}.cc PROPERTY COMPILE_OPTIONS -w)
-target_link_libraries(placelab_core PRIVATE protobuf::libprotobuf ZLIB::ZLIB)
+target_link_libraries(placelab_core PRIVATE $<BUILD_INTERFACE:protobuf::libprotobuf> ${Protobuf_LIBRARY} ${ZLIB_LIBRARIES})
 
 placelab_embed(builtin_profiles.h kBuiltinProfiles
   cost/profiles/t4.json cost/profiles/l4.json cost/profiles/v100.json cost/profiles/a100.json

@@ -13,7 +13,8 @@ list(FILTER tests INCLUDE REGEX _test\\.cc$)
 
 add_library(placelab STATIC ${sources})
 target_link_libraries(placelab PUBLIC placelab_core
-  PRIVATE OpenMP::OpenMP_CXX PkgConfig::highway PkgConfig::openblas ${CMAKE_DL_LIBS})
+  PRIVATE OpenMP::OpenMP_CXX ${highway_LINK_LIBRARIES} ${openblas_LINK_LIBRARIES} ${CMAKE_DL_LIBS}
+          "$<BUILD_INTERFACE:PkgConfig::highway;PkgConfig::openblas>")
 # Integers wrap, as TensorFlow's do, and data moves as words of its size. The other two flags let
 # loops vectorise, and change no result.
 target_compile_options(placelab PRIVATE -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math)

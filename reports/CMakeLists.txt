@@ -1,1 +1,1 @@
-placelab_pytest(report .)
+placelab_pytest(report . ${PLACELAB_PYTHON})

@@ -130,6 +130,8 @@ def test_names_stay_text(write, tmp_path):
 def test_the_page_never_replaces_the_model(write):
     path = write(case("two_towers").read_text())
     assert "would overwrite" in run("explain", path, "--html", path, status=2)
+    weights = write(b"\0", name="variables/variables.index")
+    assert "would overwrite" in run("explain", path, "--html", weights, status=2)
 
 
 def test_what_would_be_folded_is_marked(write):

@@ -1,6 +1,19 @@
 import pytest
 from conftest import case, devices, nodes, run, run_json
-from graphs import BOOL, FLOAT, INT32, Raw, call, func, function, ints, library, node, placeholder
+from graphs import (
+    BOOL,
+    FLOAT,
+    INT32,
+    Raw,
+    call,
+    func,
+    function,
+    ints,
+    library,
+    node,
+    placeholder,
+    shape,
+)
 
 T4 = ("--machine", "t4")
 GPU = "/job:localhost/replica:0/task:0/device:GPU:0"
@@ -184,3 +197,77 @@ def test_a_loop_keeps_only_what_holds_on_every_trip(write):
     assert nodes(once)["loop"]["outputs"] == ["float32[?,3]", "float32[2,3]"]
     root = next(name for name in nodes(once) if name.endswith("/root"))
     assert nodes(often)[root]["flops"] == 5 * nodes(once)[root]["flops"] == 30
+
+
+def counting_loop(limit):
+    """It keeps a fresh 4 MiB in a list on each trip, and stacks them at the end."""
+    state = {"i": INT32, "x": FLOAT, "list": Raw("type: DT_VARIANT")}
+    go = ints("limit", limit) + node("less", "Less", "i", "limit:output:0", T=INT32)
+    step = (
+        ints("one", 1)
+        + node("next", "AddV2", "i", "one:output:0", T=INT32)
+        + node("root", "Sqrt", "x", T=FLOAT)
+        + node("push", "TensorListPushBack", "list", "root:y:0", element_dtype=FLOAT)
+    )
+    return (
+        placeholder("x", 1024, 1024)
+        + ints("zero", 0)
+        + ints("any", -1)
+        + ints("dims", [1024, 1024])
+        + node("empty", "EmptyTensorList", "dims", "any", element_dtype=FLOAT, shape_type=INT32)
+        + node(
+            "loop",
+            "While",
+            "zero",
+            "x",
+            "empty",
+            T=list(state.values()),
+            cond=func("go"),
+            body=func("step"),
+            _lower_using_switch_merge=True,
+        )
+        + node("all", "TensorListStack", "loop:2", "dims", element_dtype=FLOAT)
+        + library(
+            function("go", go, "less:z:0", state, BOOL),
+            function(
+                "step",
+                step,
+                ["next:z:0", "root:y:0", "push:output_handle:0"],
+                state,
+                list(state.values()),
+            ),
+        )
+    )
+
+
+def test_a_counting_loop_makes_its_own_trips_and_its_list_holds_memory(write):
+    step = run_json("explain", write(counting_loop(50)), *T4)["step"]
+    assert step["peak_bytes"][GPU] >= 50 * (4 << 20)
+    assert "in 50 trips" in str(step["assumptions"])
+    assert "3 trips" in run("explain", write(counting_loop(50)), *T4, "--loop-trips", 3)
+    assert "too long to simulate" in run("explain", write(counting_loop(10**9)), *T4)
+
+
+def test_a_variable_outside_the_step_takes_memory_too(write, tmp_path):
+    path = write(
+        placeholder("x", 4096, 4096),
+        node("y", "MatMul", "x", "x", T=FLOAT),
+        node("slot", "VarHandleOp", dtype=FLOAT, shape=shape(5 * 10**9)),
+    )
+    assert not run_json("explain", path, *T4)["step"]["fits"]
+    assert "'slot'" in optimized(path, tmp_path)["moves"][0]["advice"]
+
+
+def test_the_op_that_loses_a_shape_is_named(write):
+    path = write(placeholder("x", 8), node("y", "Unique", "x", T=FLOAT))
+    assert "Shapes are lost at 'Unique'" in run("explain", path, *T4)
+
+
+def test_a_matrix_times_a_vector_takes_about_the_time_to_read_it(write):
+    path = write(
+        placeholder("x", 1, 4096),
+        placeholder("w", 4096, 4096),
+        node("y", "MatMul", "x", "w", T=FLOAT),
+    )
+    read_us = 4 * 4096**2 / 320e3  # At the T4's published 320 GB/s.
+    assert read_us < nodes(run_json("explain", path, *T4))["y"]["time_us"] < 2 * read_us

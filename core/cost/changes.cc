@@ -11,7 +11,8 @@ namespace placelab {
 namespace {
 
 // The model is not nearly this exact, so a smaller gain is no reason to touch a program.
-constexpr double kLeastGain = 0.002;
+constexpr double kLeastGain = 0.005;
+constexpr double kMostForgone = 0.02;
 
 std::vector<Change> connected_changes(const TaskGraph& graph, const Schedule& baseline,
                                       const Schedule& schedule) {
@@ -61,7 +62,8 @@ std::vector<Change> changes_that_matter(const TaskGraph& graph, const Schedule& 
       std::min<size_t>(changes.size(), 8 + effort / (8 * std::ssize(graph.tasks))));
   Simulator simulator(graph);
   // All that is taken back must together stay within the allowance.
-  double allowance_us = kLeastGain * simulator.time_us(schedule);
+  const double least_us = kLeastGain * simulator.time_us(schedule);
+  double allowance_us = least_us * kMostForgone / kLeastGain;
   for (bool again = true; std::exchange(again, false);) {
     double time_us = simulator.time_us(schedule);
     const double excess = simulator.excess_bytes(schedule);
@@ -72,7 +74,7 @@ std::vector<Change> changes_that_matter(const TaskGraph& graph, const Schedule& 
       change.priced = true;
       change.gain_us = simulator.time_us(without) - time_us;
       change.gain_bytes = simulator.excess_bytes(without) - excess;
-      if (change.gain_bytes > 0 || change.gain_us > allowance_us) continue;
+      if (change.gain_bytes > 0 || change.gain_us > std::min(least_us, allowance_us)) continue;
       allowance_us -= std::max(change.gain_us, 0.0);
       time_us += change.gain_us;
       schedule = std::move(without);

@@ -151,6 +151,17 @@ void convolve(const Work& work) {
   multiply(work, {1, results / channels, assumed_elements(filter) / channels, channels});
 }
 
+// Each step of each sequence meets each weight once, and twice more for the gradients.
+template <int Sequences, int Weights>
+void recur(const Work& work) {
+  const Shape input = work.in(Sequences).shape;
+  const double width = std::max(dim(input, 2), 1.0);
+  const bool gradient = work.node.op.view().find("Backprop") != std::string_view::npos ||
+                        work.node.op.view().find("Grad") != std::string_view::npos;
+  multiply(work, {gradient ? 2.0 : 1.0, dim(input, 0) * dim(input, 1), width,
+                  assumed_elements(work.in(Weights).shape) / width});
+}
+
 void pool(const Work& work) {
   each_operand(work);
   const bool gradient = work.node.op.view().ends_with("Grad");
@@ -206,7 +217,7 @@ Row row_of(std::string_view op) {
         {{"views", view}, kForwarding},
         {{"views", view},
          "IdentityN Switch RefSwitch Merge RefMerge PlaceholderWithDefault Squeeze Bitcast "
-         "TensorListSetItem TensorListPushBack"},
+         "TensorListSetItem TensorListPushBack TensorListPopBack"},
         {{"views", view, nullptr, 0, kReadsIndices}, "Reshape ExpandDims"},
 
         {{"elementwise", streaming, each_operand, 1, kInPlace}, kCheapUnary},
@@ -235,6 +246,10 @@ Row row_of(std::string_view op) {
         {{"convolutions", streaming, convolve},
          "DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput "
          "DepthwiseConv2dNativeBackpropFilter"},
+        {{"recurrent cells", Family::matmul, recur<0, 3>},
+         "CudnnRNN CudnnRNNV2 CudnnRNNV3 CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3"},
+        {{"recurrent cells", Family::matmul, recur<1, 4>},
+         "BlockLSTM BlockLSTMV2 BlockLSTMGrad BlockLSTMGradV2"},
         {{"pooling", streaming, pool},
          "MaxPool AvgPool MaxPool3D AvgPool3D MaxPoolGrad AvgPoolGrad MaxPool3DGrad AvgPool3DGrad"},
         {{"batch normalisation", streaming, with_second_pass, 4},
@@ -288,6 +303,8 @@ OpCost product_cost(const Product& p, DType dtype) {
   const double elements = p.batch * (p.m * p.k + p.k * p.n + p.m * p.n);
   return {Family::matmul, dtype, elements * size_of(dtype), elements, p};
 }
+
+bool is_view(const Node& node) { return row_of(node.op.view()).kind == "views"; }
 
 OpCost op_cost(const Node& node, const Operands& operands, std::span<const TensorType> outputs) {
   const Row row = row_of(node.op.view());

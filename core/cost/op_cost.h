@@ -48,6 +48,8 @@ inline constexpr std::string_view kUnlistedOps = "unlisted ops";
 /// An unknown dimension counts as 1.
 double assumed_bytes(const TensorType& type);
 
+/// Whether the op touches no data.
+bool is_view(const Node& node);
 /// An op that is not in the table is taken to stream its operands.
 OpCost op_cost(const Node& node, const Operands& operands, std::span<const TensorType> outputs);
 OpCost product_cost(const Product& product, DType dtype);

@@ -13,7 +13,15 @@ double tiled_us(const Product& p, double gflops, const GpuProfile& gpu) {
     const double slots = std::ceil(tiles / gpu.sms) * gpu.sms;
     return slots * 2 * rows * columns * (p.k + gpu.tile_setup_k) / (1e3 * gflops * efficiency);
   };
-  return std::min({with_tile(128, 128, 1), with_tile(128, 64, gpu.half_tile_efficiency),
+  // With few tiles and a long inner axis it splits that axis among the SMs, and its tiles are thin.
+  const auto padded = [](double size) {
+    return size < 64 ? std::ceil(size / 8) * 8 : std::ceil(size / 64) * 64;
+  };
+  const bool splits = p.k >= 512 && std::min(p.m, p.n) <= 64;
+  const double split_us =
+      2 * p.batch * padded(p.m) * padded(p.n) * p.k / (1e3 * gflops * gpu.quarter_tile_efficiency);
+  return std::min({splits ? split_us : HUGE_VAL, with_tile(128, 128, 1),
+                   with_tile(128, 64, gpu.half_tile_efficiency),
                    with_tile(64, 128, gpu.half_tile_efficiency),
                    with_tile(64, 64, gpu.quarter_tile_efficiency)});
 }

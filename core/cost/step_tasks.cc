@@ -81,6 +81,7 @@ class TaskBuilder {
       graph.kept.push_back(static_cast<int>(i));  // The caller holds it.
     }
     add_steps(plan_.main);
+    if (assumptions_.as_written) add_idle_variables();
     add_fetches();
     for (const auto& [handle, last] : variables_) graph.kept.push_back(last.value);
     if (assumptions_.as_written) group_as_written();
@@ -94,6 +95,8 @@ class TaskBuilder {
     TensorType type;
     Tensor constant;
     NodeId variable = kNoNode;  // For a handle: the node that made it.
+    std::shared_ptr<std::vector<int>>
+        items;  // For a tensor list: the values that the step has put in it.
   };
   using Task = TaskGraph::Task;
 
@@ -191,6 +194,7 @@ class TaskBuilder {
     result_.value_tensors.back() = slot.tensor;
     add_task(std::move(task), slot.anchor.node);
     output.variable = choices[0].variable;
+    output.items = choices[0].items;
     return output;
   }
 
@@ -252,7 +256,11 @@ class TaskBuilder {
       const size_t from = node.op == "IdentityN" ? std::min(port, step.inputs.size() - 1) : 0;
       if (types[port].dtype == DType::resource)
         slots_[step.outputs[port]].variable = slots_[step.inputs[from]].variable;
+      if (types[port].dtype == DType::variant)
+        slots_[step.outputs[port]].items = slots_[step.inputs[from]].items;
     }
+    if (node.op.view().starts_with("TensorList") && !step.inputs.empty() && !types.empty())
+      use_list(task, step);
     const bool uses_value = node.op == "ReadVariableOp" ||
                             (node.op.view().starts_with("Assign") && step.inputs.size() == 2);
     if (variable != kNoNode && uses_value) use_variable(task, step, variable);
@@ -265,6 +273,44 @@ class TaskBuilder {
                                   : TaskGraph::Time{0, cpu_time_us(cost, profile_.cpu)});
     }
     add_task(std::move(task), step.node, cost);
+  }
+
+  // An item stays alive until it is taken out, as a loop's gradient does with every trip's values.
+  void use_list(Task& task, const Step& step) {
+    const std::string_view op =
+        placement_.graph.nodes[step.node].op.view().substr(std::string_view("TensorList").size());
+    std::shared_ptr<std::vector<int>>& items = op == "SetItem" || op == "PushBack"
+                                                   ? slots_[step.outputs[0]].items
+                                                   : slots_[step.inputs[0]].items;
+    if (!items) items = std::make_shared<std::vector<int>>();
+    if (op == "SetItem" || op == "PushBack")
+      return items->push_back(slots_[step.inputs.back()].value);
+    const size_t taken = op == "PopBack" || op == "GetItem"                    ? 1
+                         : op == "Stack" || op == "Gather" || op == "ConcatV2" ? items->size()
+                                                                               : 0;
+    for (size_t i = 0; i < taken && !items->empty(); ++i) {
+      // What is popped is the item itself, which a view takes from its first input.
+      task.inputs.insert(op == "PopBack" ? task.inputs.begin() : task.inputs.end(),
+                         {items->back(), result_.graph.values[items->back()].on_host});
+      items->pop_back();
+    }
+  }
+
+  void add_idle_variables() {
+    for (const NodeId id : placement_.graph.sites[0].nodes) {
+      const Node& node = placement_.graph.nodes[id];
+      if (counted_[id] || node.outputs.empty() ||
+          (node.op != "VarHandleOp" && node.op != "VariableV2"))
+        continue;
+      const TensorType type{node.attrs.get_or("dtype", DType::invalid),
+                            node.attrs.get_or("shape", Shape::unknown())};
+      Task task{
+          .outputs = {add_value({id, 0}, type, {.producer = result_.graph.size(), .resident = true})
+                          .value},
+          .times = std::vector<TaskGraph::Time>(placement_.target.size()),
+          .resident_bytes = footprint(assumed_bytes(type))};
+      add_task(std::move(task), id);
+    }
   }
 
   // A variable is a chain of values, so that the simulator sees when two are alive at once. The
@@ -318,6 +364,7 @@ class TaskBuilder {
   }
 
   std::vector<Known> add_branches(const Step& step) {
+    result_.has_branches = true;
     decide_on(slots_[step.inputs[0]]);
     std::vector<std::vector<Known>> choices(step.outputs.size());
     for (size_t branch = 0; branch < step.blocks.size(); ++branch) {
@@ -335,12 +382,22 @@ class TaskBuilder {
   }
 
   std::vector<Known> add_loop(const Step& step) {
+    const Source source = placement_.graph.nodes[step.node].source;
+    const std::optional<std::int64_t> counted =
+        assumptions_.counted_trips
+            ? placement_.graph.sites[source.site].expansions.at(source.node).trips
+            : std::nullopt;
+    if (counted) result_.counted_trips.insert(*counted);
+    result_.has_assumed_trips = result_.has_assumed_trips || !counted;
     std::vector<Known> state = known(step.inputs);
     for (int trip = 0;; ++trip) {
       state = carry_all(std::move(state), step.outputs);
       decide_on(add_body(step.blocks[0], state)[0]);
-      if (trip >= assumptions_.loop_trips || (trip > 0 && result_.graph.size() > kUnrollLimit))
+      if (trip >= counted.value_or(assumptions_.loop_trips)) return state;
+      if (trip > 0 && result_.graph.size() > kUnrollLimit) {
+        result_.has_cut_loops = true;
         return state;
+      }
       state = add_body(step.blocks[1], state);
     }
   }

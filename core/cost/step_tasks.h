@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "core/cost/op_cost.h"
@@ -17,11 +18,13 @@ struct Assumptions {
   /// In the order of the feeds. If empty, the graph's own shapes are used.
   std::vector<Shape> feed_shapes;
   int loop_trips = 10;
+  bool counted_trips = true;  ///< Whether a loop's own count, where it is known, comes before that.
   /// Which branch runs. By default all are priced, one after the other.
   std::optional<size_t> branch;
   /// By handle: what each variable holds at the start, where that is not its declared shape.
   std::map<NodeId, Shape> variable_shapes;
-  /// Whether to group the nodes that one `device` field of a file governs.
+  /// For a file: the nodes that one `device` field governs are a group, and the variables that the
+  /// step does not use are in memory too.
   bool as_written = false;
 };
 
@@ -34,6 +37,10 @@ struct StepTasks {
   std::vector<OpCost> task_costs;  ///< With no `kind` for a task that is no kernel.
   std::vector<Endpoint> value_tensors;  ///< In the flat graph. A variable has its handle's name.
   int unknown_shapes = 0;               ///< The outputs whose size was assumed.
+  bool has_branches = false;
+  std::set<std::int64_t> counted_trips;
+  bool has_assumed_trips = false;
+  bool has_cut_loops = false;  ///< Some made fewer trips, since the step had grown too long.
 };
 
 /// Loops are unrolled. Copies are left for the simulator to find, for whichever schedule it gets.

@@ -23,7 +23,7 @@ Analysis::Analysis(const ModelFile& file, const ModelOptions& options, const Tar
                    const Edits& edits)
     : options(options),
       path(file.path()),
-      kind(file.kind()),
+      kind(options.entry.empty() ? file.kind() : "function"),
       imported(file.import(target.catalog(), {edits})),
       step(choose_step(file, imported.graph, options)),
       placement(place(imported.graph, target, place_options())) {

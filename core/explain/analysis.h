@@ -27,7 +27,13 @@ struct Analysis {
 
   bool placed() const { return placement.problems.empty(); }
   const FlatNode& node(NodeId id) const { return placement.graph.nodes[id]; }
-  PlaceOptions place_options() const { return {.soft = options.soft}; }
+  /// By flat node, whether it is among `ids`.
+  std::vector<bool> marks(const std::vector<NodeId>& ids) const {
+    std::vector<bool> marked(placement.nodes.size());
+    for (const NodeId id : ids) marked[id] = true;
+    return marked;
+  }
+  PlaceOptions place_options() const { return placelab::place_options(imported.graph, options); }
   /// Where `source` is in the file.
   NodeKey key(Source source) const;
 };

@@ -60,8 +60,10 @@ void add_bodies(Report& report) {
   for (const FlatNode& node : graph.nodes) {
     if (node.within != kNoNode && !node.generated) ++enclosed[node.within];
   }
-  std::vector<bool> in_step(graph.size());
-  for (const NodeId id : analysis.step_nodes) in_step[id] = true;
+  const std::vector<bool> in_step = analysis.marks(analysis.step_nodes);
+  const bool iterates = std::any_of(
+      analysis.step_nodes.begin(), analysis.step_nodes.end(),
+      [&](NodeId id) { return graph.nodes[id].op.view().starts_with("IteratorGetNext"); });
   std::vector<Body> bodies;
   Section section{"Inside calls"};
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -69,7 +71,8 @@ void add_bodies(Report& report) {
         graph.nodes[id].within == kNoNode ? describe(analysis, id, enclosed[id]) : std::nullopt;
     if (!body) continue;
     // A pipeline is set up apart from the steps that it feeds.
-    if (in_step[id] || graph.nodes[id].generated || body->kind == "dataset")
+    if (in_step[id] || graph.nodes[id].generated ||
+        (body->kind == "dataset" && iterates && graph.nodes[id].source.site == 0))
       section.lines.push_back(fmt::format("'{}' {}.", graph.nodes[id].name, body->text));
     bodies.push_back(std::move(*body));
   }

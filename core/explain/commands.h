@@ -26,6 +26,26 @@ Proposal fix(const ModelFile& file, const ModelOptions& options);
 Proposal optimize(const ModelFile& file, const ModelOptions& options, bool override,
                   const std::function<void(double)>& progress = {});
 
+/// One of those three, with the files that it writes.
+struct ModelCommand {
+  std::string name;
+  ModelOptions options;
+  std::string node;
+  bool override = false;
+  std::string html;
+  std::optional<std::string> output;
+};
+
+/// Whatever could refuse an output does so before any work. Nothing but the page is written for a
+/// model that is not placed.
+Proposal run(ModelFile& file, const ModelCommand& command,
+             const std::function<void(double)>& progress = {});
+
+/// For each pattern and device, a sentence on every node that fits the pattern and is elsewhere, or
+/// that none fits. A pattern is a shell's, for a whole name or for what follows any "/" in it.
+std::vector<std::string> misplaced(
+    const Report& report, const std::vector<std::pair<std::string, std::string>>& expected);
+
 struct OpsQuery {
   std::string op;  ///< A name, a Python function's, or a pattern with "*". Empty for all.
   std::string dtype;

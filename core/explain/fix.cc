@@ -48,7 +48,7 @@ void add_changes(Report& report, const Analysis& before, const Edits& edits, siz
 Proposal fix(const ModelFile& file, const ModelOptions& options) {
   const Target target = make_target(options);
   const auto before = std::make_shared<Analysis>(file, options, target);
-  const std::optional<Edits> edits = find_repair(file, target, options.soft);
+  const std::optional<Edits> edits = find_repair(file, target, options);
   const bool changes = edits && !edits->empty();
   Proposal result{
       open_report(changes ? std::make_shared<Analysis>(file, options, target, *edits) : before),
@@ -59,7 +59,7 @@ Proposal fix(const ModelFile& file, const ModelOptions& options) {
       : changes ? "With these changes it is placed."
                 : "It is placed as it is, so nothing changes.");
   add_changes(report, *before, result.edits, 50);
-  add_warnings(report);
+  add_warnings(report, result.edits);
   return result;
 }
 

@@ -15,7 +15,15 @@ constexpr size_t kLinksShown = 8;
 // Empty unless the file names a GPU past the target's last.
 std::string gpu_shortage(const Placement& placement) {
   std::unordered_set<Symbol, Symbol::Hash> requests;
-  for (const FlatNode& node : placement.graph.nodes) requests.insert(node.device);
+  // A function's requests are softened, so the file does not need what they name.
+  for (const NodeId id : placement.graph.sites[0].nodes)
+    requests.insert(placement.graph.nodes[id].device);
+  for (const Problem& problem : placement.problems) {
+    const DeviceName request =
+        DeviceName::parse(placement.graph.nodes[problem.node].device.view()).value_or(DeviceName());
+    if (!placement.target.matching(request.task_only()).empty())
+      requests.insert(placement.graph.nodes[problem.node].device);
+  }
   std::int64_t needed = 0;
   for (const Symbol text : requests) {
     const DeviceName request = DeviceName::parse(text.view()).value_or(DeviceName());
@@ -47,6 +55,7 @@ void add_problems(Report& report) {
   std::vector<std::vector<std::string>> links;
   std::map<std::pair<std::string_view, std::string_view>, size_t> kinds;
   std::vector<Section> sections;
+  std::map<size_t, std::string> last_fixes;  // By section, so that none is said again and again.
   for (const Problem& problem : problems) {
     const FlatNode& culprit = analysis.node(problem.node);
     const bool by_request = problem.code == "missing_device" || problem.code == "malformed_device";
@@ -66,7 +75,8 @@ void add_problems(Report& report) {
                                       ? fmt::format("; and {} more", chain.size() - shown.size())
                                       : ""));
     }
-    lines.push_back("  Fix: " + problem.fix);
+    std::string fix = "  Fix: " + problem.fix;
+    if (std::exchange(last_fixes[kind->second], fix) != fix) lines.push_back(std::move(fix));
   }
   for (Section& section : sections) report.add(std::move(section));
   report.details.emplace_back([soft_helps, links = std::move(links)](Json& out) {
@@ -100,7 +110,7 @@ void abbreviate(Report& report) {
   }
 }
 
-void add_warnings(Report& report) {
+void add_warnings(Report& report, const Edits& edits) {
   const Imported& imported = report.analysis->imported;
   std::vector<std::string> lines = imported.warnings;
   for (const auto& [node, label] : imported.dangling) {
@@ -108,6 +118,17 @@ void add_warnings(Report& report) {
         fmt::format("'{}' is colocated with '{}', which does not exist. The placer accepts that, "
                     "and import_graph_def refuses it; fix drops the link.",
                     node, label));
+  }
+  const auto pins_variable = [&](const Edits::value_type& edit) {
+    return edit.first.function.empty() && edit.second.device &&
+           imported.graph[imported.graph.find(edit.first.node)].op == "VarHandleOp";
+  };
+  if (report.analysis->kind.ends_with("SavedModel") &&
+      std::any_of(edits.begin(), edits.end(), pins_variable)) {
+    lines.emplace_back(
+        "A session and TensorFlow Serving follow the variables' new devices. tf.saved_model.load "
+        "does not: it makes them anew, under the tf.device scope around it, or on the devices "
+        "saved with a variable policy.");
   }
   report.details.emplace_back([lines](Json& out) { out["warnings"] = lines; });
   report.add({"Warnings", std::move(lines), 10});

@@ -74,12 +74,8 @@ std::string advice(const Analysis& analysis, const std::vector<NodeId>& ids) {
   std::vector<std::string_view> ops;
   for (const NodeId id : ids) {
     const FlatNode& node = analysis.node(id);
-    const auto uses_variable = [&](Endpoint input) {
-      return analysis.placement.graph.type(input).dtype == DType::resource;
-    };
     if (node.inputs.empty() && node.op.view().starts_with("Var")) variables.push_back(node.name);
-    if (!node.inputs.empty() && std::none_of(node.inputs.begin(), node.inputs.end(), uses_variable))
-      ops.push_back(node.name);
+    if (!node.inputs.empty() && (node.is_call() || !is_view(node))) ops.push_back(node.name);
   }
   if (variables.empty() && ops.empty()) ops.push_back(analysis.node(ids[0]).name);
   std::vector<std::string> parts;
@@ -95,14 +91,30 @@ std::string advice(const Analysis& analysis, const std::vector<NodeId>& ids) {
 }
 
 void add_moves(Report& report, const Analysis& before, const StepTasks& step,
-               const std::vector<Change>& changes) {
+               std::vector<Change> changes, double gain_us) {
   const Analysis& after = *report.analysis;
+  // That is one scope to a person, however many pieces it is to the search.
+  const bool whole = changes.size() > 1 &&
+                     std::all_of(after.step_nodes.begin(), after.step_nodes.end(), [&](NodeId id) {
+                       return after.placement.nodes[id].device == 0 || is_view(after.node(id));
+                     });
+  for (; whole && changes.size() > 1; changes.pop_back()) {
+    changes[0].groups.insert(changes[0].groups.end(), changes.back().groups.begin(),
+                             changes.back().groups.end());
+    changes[0].gain_us = gain_us;
+  }
   std::vector<int> positions(step.graph.groups.size(), -1);
   for (int i = 0; i < std::ssize(changes); ++i) {
     for (const int group : changes[i].groups) positions[group] = i;
   }
   std::vector<std::vector<NodeId>> members(changes.size());
-  for (const NodeId id : after.step_nodes) {
+  std::vector<NodeId> nodes = after.step_nodes;
+  const std::vector<bool> in_step = after.marks(nodes);
+  // A variable that the step does not use may still be in its way.
+  std::copy_if(
+      step.task_nodes.begin(), step.task_nodes.end(), std::back_inserter(nodes),
+      [&](NodeId id) { return id != kNoNode && !in_step[id] && !after.node(id).generated; });
+  for (const NodeId id : nodes) {
     const int position = step.node_groups[id] < 0 ? -1 : positions[step.node_groups[id]];
     const bool moved = after.placement.nodes[id].device != before.placement.nodes[id].device;
     if (position >= 0 && moved && after.node(id).within == kNoNode) members[position].push_back(id);
@@ -113,9 +125,9 @@ void add_moves(Report& report, const Analysis& before, const StepTasks& step,
     if (members[i].empty()) continue;
     const Change& change = changes[i];
     const std::string device = after.placement.target.brief(change.processor);
-    const std::string text =
-        fmt::format("Put `with tf.device(\"{}{}\"):` around {}.",
-                    device.starts_with('/') ? "" : "/", device, advice(after, members[i]));
+    const std::string text = fmt::format(
+        "Put `with tf.device(\"{}{}\"):` around {}.", device.starts_with('/') ? "" : "/", device,
+        (whole ? "the whole step: " : "") + advice(after, members[i]));
     section.lines.push_back(text);
     if (change.priced)
       section.lines.push_back(change.gain_bytes > 0
@@ -179,16 +191,22 @@ Proposal optimize(const ModelFile& file, const ModelOptions& options, bool overr
     changes = std::move(own);
   }
 
+  if (const std::vector<std::string>& others = before->step.other_signatures;
+      best && !others.empty()) {
+    best->analysis->imported.warnings.push_back(fmt::format(
+        "Only this step was priced. The moves may slow the other signatures, {}.",
+        some_names(std::vector<std::string_view>(others.begin(), others.end()), others.size())));
+  }
   if (best) give_reasons(best->analysis->placement, before->placement, original.excess_bytes > 0);
   Proposal result{open_report(best ? best->analysis : before), best ? best->edits : Edits()};
   Report& report = result.report;
   const Price& price = best ? best->price : original;
   add_comparison(report, original, price, profile);
-  add_moves(report, *before, step, changes);
+  add_moves(report, *before, step, std::move(changes), original.time_us - price.time_us);
   add_price(report, price, profile);
   abbreviate(report);
   add_changes(report, *before, result.edits, 0);
-  add_warnings(report);
+  add_warnings(report, result.edits);
   return result;
 }
 

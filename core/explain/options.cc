@@ -24,6 +24,11 @@ std::shared_ptr<const Catalog> choose_catalog(const std::string& tensorflow,
   return load_catalog(file);
 }
 
+PlaceOptions place_options(const Graph& graph, const ModelOptions& options) {
+  return {.soft = options.soft,
+          .entry = options.entry.empty() ? kNoNode : graph.find(options.entry)};
+}
+
 Target make_target(const ModelOptions& options) {
   std::vector<DeviceName> named;
   for (const std::string& text : options.devices) named.push_back(whole_name(text));
@@ -33,7 +38,8 @@ Target make_target(const ModelOptions& options) {
     reject("there can be 0 to {} GPUs, not {}", kMaxDevices, gpus);
   if (options.cpus < 1 || options.cpus > kMaxDevices)
     reject("there can be 1 to {} CPUs, not {}", kMaxDevices, options.cpus);
-  if (options.loop_trips < 0) reject("a loop cannot make {} trips", options.loop_trips);
+  if (options.loop_trips.value_or(0) < 0)
+    reject("a loop cannot make {} trips", *options.loop_trips);
   const auto catalog = choose_catalog(options.tensorflow, options.catalog);
   std::vector<DeviceName> devices = Target::local(options.cpus, gpus, catalog).devices();
   for (const DeviceName& name : named) {

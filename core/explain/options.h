@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/placement/target.h"
+#include "core/placement/placement.h"
 
 namespace placelab {
 
@@ -17,6 +17,7 @@ struct ModelOptions {
   std::string tensorflow;
   std::string catalog;
 
+  std::string entry;  ///< For a function: the call, in a graph that was made around it.
   std::string signature;
   std::vector<std::string> fetches;
   std::optional<std::int64_t> batch;
@@ -24,12 +25,13 @@ struct ModelOptions {
 
   std::string machine;
   std::string host;
-  int loop_trips = 10;
+  std::optional<int> loop_trips;
 };
 
 /// The file if there is one, and else the built-in version. Throws if both are given.
 std::shared_ptr<const Catalog> choose_catalog(const std::string& tensorflow,
                                               const std::string& file);
 Target make_target(const ModelOptions& options);
+PlaceOptions place_options(const Graph& graph, const ModelOptions& options);
 
 }  // namespace placelab

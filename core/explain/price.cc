@@ -9,6 +9,7 @@ namespace placelab {
 namespace {
 
 constexpr size_t kListed = 100;
+constexpr int kDefaultTrips = 10;
 
 struct Total {
   double time_us = 0;
@@ -217,6 +218,24 @@ class PriceWriter {
     report_.add(std::move(section));
   }
 
+  bool loses_shape(const Node& node) const {
+    const auto known = [&](Endpoint input) {
+      return placement_.graph.type(input).shape.elements() >= 0;
+    };
+    return !node.inputs.empty() && !node.outputs.empty() && size_of(node.outputs[0].dtype) > 0 &&
+           !node.outputs[0].bytes() && node.attrs.functions().empty() &&
+           std::all_of(node.inputs.begin(), node.inputs.end(), known);
+  }
+
+  template <class Test>
+  std::string ops_where(const Test& test) const {
+    std::set<std::string_view> ops;
+    for (const NodeId id : analysis_.step_nodes) {
+      if (test(id)) ops.insert(analysis_.node(id).op.view());
+    }
+    return ops.empty() ? "" : some_names(std::vector(ops.begin(), ops.end()), ops.size());
+  }
+
   void add_assumptions() {
     const auto any = [&](const auto& test) {
       return std::any_of(analysis_.step_nodes.begin(), analysis_.step_nodes.end(),
@@ -226,16 +245,29 @@ class PriceWriter {
     for (const NodeId id : analysis_.step_nodes) {
       const std::vector<TensorType>& outputs = analysis_.node(id).outputs;
       // Only the first output counts, since later ones are often scratch.
-      known += outputs.empty() || outputs[0].bytes() ? 1 : 0;
+      known += outputs.empty() || outputs[0].shape.elements() >= 0 ? 1 : 0;
     }
     const double share =
         analysis_.step_nodes.empty() ? 1 : known / static_cast<double>(analysis_.step_nodes.size());
     std::vector<std::string> lines{fmt::format(
         "{:g}% of the nodes have known shapes.{}", std::floor(1000 * share) / 10,
         share < 1 ? " An unknown dimension counts as 1; --batch and --input fill some in." : "")};
+    if (const std::string ops =
+            ops_where([&](NodeId id) { return loses_shape(analysis_.node(id)); });
+        !ops.empty())
+      lines.push_back(
+          fmt::format("Shapes are lost at {}, so all that follows may be priced far too low. A "
+                      "file saved with add_shapes=True helps.",
+                      ops));
+    std::vector<bool> unlisted(nodes_.size());
+    for (int task = 0; task < step_.graph.size(); ++task) {
+      if (step_.task_costs[task].kind == kUnlistedOps) unlisted[step_.task_nodes[task]] = true;
+    }
+    if (const std::string ops = ops_where([&](NodeId id) { return unlisted[id]; }); !ops.empty())
+      lines.push_back(fmt::format("Only the bytes are priced of {}.", ops));
     std::array<std::vector<std::string_view>, 2> kinds;
     for (const auto& [kind, total] : slowest_first(kinds_)) {
-      if (kind != "views") kinds.at(fitted(kind) ? 0 : 1).push_back(kind);
+      if (kind != "views" && kind != kUnlistedOps) kinds.at(fitted(kind) ? 0 : 1).push_back(kind);
     }
     if (!kinds[0].empty())
       lines.push_back(fmt::format("Fitted to timings in float32: {}.", join(kinds[0])));
@@ -243,11 +275,18 @@ class PriceWriter {
       lines.push_back(fmt::format("Extrapolated from FLOPs and bytes: {}.", join(kinds[1])));
     if (!profile_.cpu.assumed.empty())
       lines.emplace_back("The host CPU is assumed, and not measured; see calibrate and --host.");
-    if (any([](const Node& node) { return node.is_if() || node.is_case() || node.op == "Switch"; }))
+    if (step_.has_branches || any([](const Node& node) { return node.op == "Switch"; }))
       lines.emplace_back("Every branch is priced, as if all ran.");
-    if (any([](const Node& node) { return node.is_while(); }))
-      lines.push_back(fmt::format("A loop makes {}; see --loop-trips.",
-                                  counted(analysis_.options.loop_trips, "trip")));
+    if (!step_.counted_trips.empty())
+      lines.push_back(fmt::format("Loops that count to a known limit reach it, in {} trips.",
+                                  join(step_.counted_trips, " or ")));
+    if (step_.has_assumed_trips)
+      lines.push_back(
+          fmt::format("A loop makes {}; see --loop-trips.",
+                      counted(analysis_.options.loop_trips.value_or(kDefaultTrips), "trip")));
+    if (step_.has_cut_loops)
+      lines.emplace_back(
+          "The loops were too long to simulate in full, so time and memory are too low.");
     if (any([](const Node& node) { return node.op == "LoopCond"; }))
       lines.emplace_back("A TensorFlow 1 loop makes 1 trip.");
     lines.emplace_back("Ops run one by one as written: nothing is folded, fused or compiled.");
@@ -278,7 +317,9 @@ Profile choose_profile(const ModelOptions& options) {
 
 Price::Price(const Analysis& analysis, const Profile& profile)
     : step(step_tasks(analysis.placement, analysis.plan, profile,
-                      {.loop_trips = analysis.options.loop_trips, .as_written = true})) {
+                      {.loop_trips = analysis.options.loop_trips.value_or(kDefaultTrips),
+                       .counted_trips = !analysis.options.loop_trips,
+                       .as_written = true})) {
   Simulator simulator(step.graph);
   time_us = simulator.time_us(step.placed);
   excess_bytes = simulator.excess_bytes(step.placed);

@@ -58,8 +58,8 @@ std::string new_request(Symbol written, const Problem& problem, const Target& ta
 
 class Repair {
  public:
-  Repair(const ModelFile& file, const Target& target, bool soft)
-      : file_(file), target_(target), soft_(soft) {}
+  Repair(const ModelFile& file, const Target& target, const ModelOptions& options)
+      : file_(file), target_(target), options_(options) {}
 
   std::optional<Edits> run() {
     const Trial first = attempt({});
@@ -85,7 +85,7 @@ class Repair {
  private:
   Trial attempt(const Edits& edits) const {
     Imported imported = file_.import(target_.catalog(), {edits});
-    Placement placement = place(imported.graph, target_, {.soft = soft_});
+    Placement placement = place(imported.graph, target_, place_options(imported.graph, options_));
     return {std::move(imported), std::move(placement)};
   }
 
@@ -213,15 +213,16 @@ class Repair {
 
   const ModelFile& file_;
   const Target& target_;
-  bool soft_;
+  const ModelOptions& options_;
   Edits needed_;  // Whatever the placer says.
   std::int64_t size_ = 1;
 };
 
 }  // namespace
 
-std::optional<Edits> find_repair(const ModelFile& file, const Target& target, bool soft) {
-  return Repair(file, target, soft).run();
+std::optional<Edits> find_repair(const ModelFile& file, const Target& target,
+                                 const ModelOptions& options) {
+  return Repair(file, target, options).run();
 }
 
 }  // namespace placelab

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/placement/target.h"
+#include "core/explain/options.h"
 #include "core/tensorflow/model_file.h"
 
 namespace placelab {
@@ -11,6 +11,7 @@ namespace placelab {
 /// Edits with which the model is placed, and has no dangling colocation; nothing if there are none.
 /// It tries changing requests and cutting links, takes back what is not needed for as long as that
 /// is quick, and keeps the smaller set. That is few, but not proved the fewest. Deterministic.
-std::optional<Edits> find_repair(const ModelFile& file, const Target& target, bool soft);
+std::optional<Edits> find_repair(const ModelFile& file, const Target& target,
+                                 const ModelOptions& options);
 
 }  // namespace placelab

@@ -14,13 +14,9 @@ Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text
 // A node that the placer never sees is no entry of "nodes".
 void add_nodes(const Analysis& analysis, Json& out) {
   const Placement& placement = analysis.placement;
-  const auto marks = [&](const std::vector<NodeId>& ids) {
-    std::vector<bool> marked(placement.nodes.size());
-    for (const NodeId id : ids) marked[id] = true;
-    return marked;
-  };
-  const std::vector<bool> in_step = marks(analysis.step_nodes);
-  const std::vector<bool> folded = marks(analysis.folded);
+
+  const std::vector<bool> in_step = analysis.marks(analysis.step_nodes);
+  const std::vector<bool> folded = analysis.marks(analysis.folded);
   Json placed = Json::array();
   Json enclosed = Json::array();
   for (NodeId id = 0; id < placement.graph.size(); ++id) {

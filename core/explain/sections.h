@@ -22,7 +22,7 @@ void abbreviate(Report& report);
 
 // These also take one that is not.
 
-void add_warnings(Report& report);
+void add_warnings(Report& report, const Edits& edits = {});
 /// Lists the edits, which were made to `before`: up to `shown` of them as text, and all in the
 /// JSON.
 void add_changes(Report& report, const Analysis& before, const Edits& edits, size_t shown);

@@ -211,7 +211,12 @@ ModelStep choose_step(const ModelFile& file, const Graph& graph, const ModelOpti
   const EntryPoint* signature = choose_signature(signatures, options.signature);
   ModelStep step;
   std::vector<std::string> names = options.fetches;
-  if (!names.empty()) {
+  if (!options.entry.empty()) {
+    if (!names.empty()) reject("a function runs whole, so nothing in it can be fetched");
+    // As in eager mode, its results stay on the device.
+    step.title = "the function";
+    names = {"^" + options.entry};
+  } else if (!names.empty()) {
     step.title =
         "the step to " +
         some_names(std::vector<std::string_view>(names.begin(), names.end()), names.size());
@@ -242,6 +247,13 @@ ModelStep choose_step(const ModelFile& file, const Graph& graph, const ModelOpti
     const auto [entry, added] = step.shapes.insert(parse_input(graph, keys, input));
     if (!added) reject("'{}' is given a shape twice", graph[entry->first.node].name);
     if (graph[entry->first.node].op == "PlaceholderWithDefault") fed.insert(entry->first);
+  }
+  for (NodeId id = 0; options.batch && id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const bool open = node.op == "PlaceholderWithDefault" && !node.outputs.empty() &&
+                      node.outputs[0].shape.rank() > 0 &&
+                      node.outputs[0].shape[0] == Shape::kUnknown;
+    if (open) fed.insert({id, 0});
   }
   step.request.feeds = find_feeds(graph, step.request.fetches, fed);
   if (options.batch) add_batch(graph, *options.batch, step);

@@ -9,8 +9,10 @@
 namespace placelab {
 namespace {
 
-// A tensor's name will do, and so will the last part of a name if only one node has it.
-NodeId find_node(const Placement& placement, const std::string& wanted) {
+// A tensor's name will do, and so will the last part of a name if only one node, or only one in the
+// step, has it.
+NodeId find_node(const Analysis& analysis, const std::string& wanted) {
+  const Placement& placement = analysis.placement;
   const std::string bare = wanted.substr(0, wanted.rfind(':'));
   for (const std::string& name : {wanted, bare}) {
     if (const NodeId id = placement.find(name); id != kNoNode) return id;
@@ -24,14 +26,13 @@ NodeId find_node(const Placement& placement, const std::string& wanted) {
     near.consider(node.name);
     if (node.name.ends_with(tail)) tails.push_back(id);
   }
-  // Of several, the shortest is the one that a verdict cut short.
-  const auto shorter = [&](NodeId a, NodeId b) {
-    return placement.graph.nodes[a].name.size() < placement.graph.nodes[b].name.size();
-  };
-  std::sort(tails.begin(), tails.end(), shorter);
-  if (tails.empty() ||
-      (tails.size() > 1 && !(bare.starts_with("…/") && shorter(tails[0], tails[1]))))
-    throw Error(ErrorCode::not_found, "the model has no node '{}'.{}", wanted, near.question());
+  if (tails.size() > 1) {
+    const std::vector<bool> in_step = analysis.marks(analysis.step_nodes);
+    std::erase_if(tails, [&](NodeId id) { return !in_step[id]; });
+  }
+  if (tails.size() != 1)
+    throw Error(ErrorCode::not_found, "the model has no node '{}', nor just one that ends so.{}",
+                wanted, near.question());
   return tails[0];
 }
 
@@ -40,7 +41,7 @@ NodeId find_node(const Placement& placement, const std::string& wanted) {
 void add_trace(Report& report, const std::string& name) {
   const Analysis& analysis = *report.analysis;
   const Placement& placement = analysis.placement;
-  const NodeId start = find_node(placement, name);
+  const NodeId start = find_node(analysis, name);
   Chains chains(placement);
   Section section{fmt::format("Why '{}' is where it is", analysis.node(start).name), {}, 50};
   std::vector<std::string> causes;

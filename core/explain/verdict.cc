@@ -115,8 +115,7 @@ void add_verdict(Report& report) {
   const Analysis& analysis = *report.analysis;
   const Placement& placement = analysis.placement;
   const Target& target = placement.target;
-  std::vector<bool> in_step(placement.nodes.size());
-  for (const NodeId id : analysis.step_nodes) in_step[id] = true;
+  const std::vector<bool> in_step = analysis.marks(analysis.step_nodes);
   Nodes rest;
   for (NodeId id = 0; id < placement.graph.size(); ++id) {
     if (!in_step[id] && !analysis.node(id).generated && analysis.node(id).within == kNoNode)

@@ -73,11 +73,15 @@ std::string some_names(std::span<const std::string_view> names, size_t total) {
 }
 
 std::string abbreviated(std::string text) {
-  constexpr std::string_view kWrapper = "StatefulPartitionedCall/";
+  constexpr std::string_view kWrapper = "StatefulPartitionedCall";
   for (size_t at = 0; (at = text.find(kWrapper, at)) != std::string::npos; ++at) {
     size_t end = at;
-    while (text.compare(end, kWrapper.size(), kWrapper) == 0) end += kWrapper.size();
-    if (at > 0 && text[at - 1] == '\'') text.replace(at, end - at, "…/");
+    while (text.compare(end, kWrapper.size(), kWrapper) == 0) {
+      const size_t slash = text.find_first_not_of("_0123456789", end + kWrapper.size());
+      if (slash == std::string::npos || text[slash] != '/') break;
+      end = slash + 1;
+    }
+    if (end > at && at > 0 && text[at - 1] == '\'') text.replace(at, end - at, "…/");
   }
   return text;
 }

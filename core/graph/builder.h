@@ -93,7 +93,8 @@ class GraphBuilder final : public Ops<Output> {
   /// Changes a request. Throws FailedPrecondition once a session has placed the node.
   void set_device(const Output& node, std::string_view device);
 
-  /// Internal.
+  /// Internal, as is the rest.
+  explicit GraphBuilder(Graph graph) : GraphBuilder() { shared_->graph = std::move(graph); }
   const std::shared_ptr<SharedGraph>& shared() const { return shared_; }
 
  private:

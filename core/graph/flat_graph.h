@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,7 @@ struct Expansion {
   std::vector<SiteId> bodies;  ///< Branches in order (then, else); condition and body; or callee.
   /// For each output of a branch or a loop, the Merge that holds it; kNoNode for a resource.
   std::vector<NodeId> merges;
+  std::optional<std::int64_t> trips;  ///< Of a loop, at most, if shape inference has found that.
 };
 
 /// The top level, or a function at one call path. One body can land differently at two of them.

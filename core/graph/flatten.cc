@@ -232,6 +232,7 @@ class Lowering {
     std::vector<NodeId> merges(values.size(), kNoNode);
     for (const int i : carried) {
       merges[i] = add_like(values[i].node, name("merge"), "Merge", {values[i], values[i]});
+      nodes_[merges[i]].outputs[0] = node.outputs[i];
       values[i] = {merges[i], 0};
     }
     const NodeId cond_call =

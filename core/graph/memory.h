@@ -22,6 +22,9 @@ struct Buffer {
   std::shared_ptr<Memory> keep_alive;  ///< Lets a tensor outlive its session and its device.
   std::uint64_t last_use = 0;          ///< For a device's own ordering; survives reuse.
   Buffer* next_cached = nullptr;
+  /// Someone else's host memory, for the length of one step. Its lender holds a reference, so that
+  /// nothing writes to it or frees it.
+  bool borrowed = false;
 };
 
 /// A counted reference. Unlike shared_ptr it needs no allocation, and `unique` synchronises.

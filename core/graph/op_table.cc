@@ -145,6 +145,7 @@ std::vector<OpDef> make_table() {
       {"RandomStandardNormal(shape: T) -> output: dtype!", normal},
 
       {"VarHandleOp() -> resource: resource!", scalar},
+      {"VarIsInitializedOp(resource: resource) -> is_initialized: bool!", scalar},
       {"ReadVariableOp(resource: resource) -> value: dtype!", declared},
       {"AssignVariableOp(resource: resource, value: dtype)!", update},
       {"AssignAddVariableOp(resource: resource, value: dtype)!", update},
@@ -157,6 +158,10 @@ std::vector<OpDef> make_table() {
       {"Case(branch_index: int32, input: Tin...) -> output: Tout...!", nullptr},
       {"While(input: T...) -> output: T...!", nullptr},
       {"StatefulPartitionedCall(args: Tin...) -> output: Tout...!", nullptr},
+      {"StatelessIf(cond: Tcond, input: Tin...) -> output: Tout...", nullptr},
+      {"StatelessCase(branch_index: int32, input: Tin...) -> output: Tout...", nullptr},
+      {"StatelessWhile(input: T...) -> output: T...", nullptr},
+      {"PartitionedCall(args: Tin...) -> output: Tout...", nullptr},
       {"_Arg() -> output: T!", declared},
       {"_Retval(input: T)!", nullptr},
 

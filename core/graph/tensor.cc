@@ -17,6 +17,14 @@ Tensor Tensor::allocate(DType dtype, const Shape& shape, Memory& memory) {
   return tensor;
 }
 
+Tensor Tensor::borrow(DType dtype, const Shape& shape, Buffer& lent) {
+  Tensor tensor;
+  tensor.type_ = {dtype, shape};
+  tensor.size_ = shape.elements();
+  tensor.buffer_ = BufferRef(&lent);
+  return tensor;
+}
+
 Tensor Tensor::filled(DType dtype, const Shape& shape, double value) {
   return visit_dtype(dtype, [&]<class T>(T) {
     Tensor tensor = allocate(dtype, shape);

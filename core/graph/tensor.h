@@ -73,6 +73,10 @@ class Tensor {
 
   /// Uninitialised. Throws for a partly known shape, and when there is no room.
   static Tensor allocate(DType dtype, const Shape& shape, Memory& memory = Memory::host());
+  /// `lent` is a borrowed buffer with room for the shape.
+  static Tensor borrow(DType dtype, const Shape& shape, Buffer& lent);
+  /// The same value, in memory that may be held past the end of the step.
+  Tensor kept() const { return buffer().borrowed ? copied_to(Memory::host()) : *this; }
   /// Shares the data if it is in `target` already.
   Tensor to(Memory& target) const { return &memory() == &target ? *this : copied_to(target); }
   /// The elements of an int32 or int64 tensor on the host.

@@ -110,7 +110,7 @@ Placement place(const Graph& graph, Target target, const PlaceOptions& options) 
     flat.nodes[node].assigned = placement.target.full_name(device);
   }
   for (NodeId id = 0; options.entry != kNoNode && id < graph.size(); ++id)
-    flat.nodes[id].generated = id != options.entry;
+    flat.nodes[id].generated = id != options.entry && graph[id].op != "VarHandleOp";
   lower_and_place(placement, top, 0, "", options.soft, kNoDevice);
 
   // Placing a body adds nodes, whose own bodies are found when their turn comes.

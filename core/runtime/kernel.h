@@ -53,6 +53,7 @@ class KernelRegistry {
   /// `factory` is empty for an op that is only placed, as control flow is.
   void add(KernelDef def, KernelFactory factory);
   std::shared_ptr<const Catalog> catalog() const { return catalog_; }
+  bool can_run(const KernelDef& def) const { return static_cast<bool>(factories_[def.id]); }
   Kernel make(const KernelDef& def, const Node& node, const NodeState& state) const;
 
  private:

@@ -136,22 +136,72 @@ class SiteInference {
     return changed;
   }
 
-  Facts call(SiteId site, std::span<const Fact> arguments, int loop_depth) {
+  SiteInference inside(SiteId site, std::span<const Fact> arguments, int loop_depth) {
     const Function& function = *flat_.sites[site].function;
     std::map<Endpoint, Fact> given;
     for (size_t i = 0; i < arguments.size(); ++i) given[{function.arguments[i], 0}] = arguments[i];
     SiteInference body(function.body, flat_, site, loop_depth);
     body.run(given);
-    Facts results;
-    for (const NodeId result : function.results)
-      results.push_back(body.fact(function.body[result].inputs[0]));
-    return results;
+    return body;
   }
 
-  Facts through_bodies(const Node& node, const Expansion& expansion) {
+  Facts results() {
+    Facts all;
+    for (const NodeId result : site_.function->results)
+      all.push_back(fact(graph_[result].inputs[0]));
+    return all;
+  }
+
+  Facts call(SiteId site, std::span<const Fact> arguments, int loop_depth) {
+    return inside(site, arguments, loop_depth).results();
+  }
+
+  Endpoint behind_identities(Endpoint tensor) const {
+    while (graph_[tensor.node].is_identity() && !graph_[tensor.node].inputs.empty())
+      tensor = graph_[tensor.node].inputs[0];
+    return tensor;
+  }
+
+  double scalar(Endpoint tensor) {
+    return fact(tensor).values.size() == 1 ? fact(tensor).values[0] : shapes::kOpen;
+  }
+
+  // In a loop's body: what each trip adds to a variable.
+  double increment(size_t index) {
+    const Node& sum =
+        graph_[behind_identities(graph_[site_.function->results[index]].inputs[0]).node];
+    const bool counts = (sum.op == "AddV2" || sum.op == "Add") && sum.inputs.size() == 2 &&
+                        behind_identities(sum.inputs[0]).node == site_.function->arguments[index];
+    return counts ? scalar(sum.inputs[1]) : shapes::kOpen;
+  }
+
+  // In a loop's condition: the first trip at which a counter in it reaches its limit.
+  std::optional<std::int64_t> trips(const Facts& initial, SiteInference& body) {
+    const std::vector<NodeId>& arguments = site_.function->arguments;
+    double least = 0x1p53;
+    std::vector<Endpoint> terms{graph_[site_.function->results[0]].inputs[0]};
+    for (size_t i = 0; i < terms.size() && i < 100; ++i) {
+      const Node& term = graph_[behind_identities(terms[i]).node];
+      if (term.op == "LogicalAnd")
+        terms.insert(terms.end(), term.inputs.begin(), term.inputs.end());
+      if (term.op != "Less" || term.inputs.size() != 2) continue;
+      const size_t index =
+          std::find(arguments.begin(), arguments.end(), behind_identities(term.inputs[0]).node) -
+          arguments.begin();
+      if (index == arguments.size() || initial[index].values.size() != 1 ||
+          !(body.increment(index) > 0))
+        continue;
+      least = std::fmin(least, std::ceil((scalar(term.inputs[1]) - initial[index].values[0]) /
+                                         body.increment(index)));
+    }
+    return least < 0x1p53 ? std::optional(static_cast<std::int64_t>(std::max(least, 0.0)))
+                          : std::nullopt;
+  }
+
+  Facts through_bodies(const Node& node, Expansion& expansion) {
     Facts inputs;
     for (const Fact* input : inputs_) inputs.push_back(*input);
-    if (node.is_while()) return through_loop(std::move(inputs), expansion);
+    if (node.is_while()) return through_loop(inputs, expansion);
     const std::span arguments = std::span(inputs).subspan(node.is_if() || node.is_case() ? 1 : 0);
     Facts results = call(expansion.bodies[0], arguments, loop_depth_);
     for (const SiteId site : std::span(expansion.bodies).subspan(1)) {
@@ -161,20 +211,23 @@ class SiteInference {
     return results;
   }
 
-  Facts through_loop(Facts state, const Expansion& expansion) {
-    for (int pass = 0, changed = 1; changed > 0; ++pass) {
+  Facts through_loop(const Facts& initial, Expansion& expansion) {
+    Facts state = initial;
+    for (int pass = 0;; ++pass) {
       if (pass >= kMaxPasses || loop_depth_ >= kMaxLoopDepth) state.assign(state.size(), {});
-      const Facts next = call(expansion.bodies[1], state, loop_depth_ + 1);
-      changed = 0;
-      for (size_t i = 0; i < state.size(); ++i) changed += widen(state[i], next[i]) ? 1 : 0;
+      SiteInference body = inside(expansion.bodies[1], state, loop_depth_ + 1);
+      const Facts next = body.results();
+      bool changed = false;
+      for (size_t i = 0; i < state.size(); ++i) changed = widen(state[i], next[i]) || changed;
+      if (changed) continue;
+      expansion.trips = inside(expansion.bodies[0], state, loop_depth_ + 1).trips(initial, body);
+      return state;
     }
-    call(expansion.bodies[0], state, loop_depth_ + 1);
-    return state;
   }
 
   const Graph& graph_;
   FlatGraph& flat_;
-  const Site& site_;
+  Site& site_;
   int loop_depth_;
   std::vector<size_t> firsts_;  // By node: where its outputs start in facts_.
   Facts facts_;

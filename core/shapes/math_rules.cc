@@ -118,7 +118,9 @@ void add_math_rules(Rules& rules) {
   rules.add(
       "IsNan IsInf IsFinite Real Imag ComplexAbs Angle ClipByValue CheckNumerics CheckNumericsV2 "
       "Cumsum Cumprod Bucketize AsString StringToNumber StringToHashBucketFast "
-      "FakeQuantWithMinMaxVars FFT IFFT",
+      "FakeQuantWithMinMaxVars FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVarsPerChannel "
+      "QuantizeAndDequantizeV2 QuantizeAndDequantizeV4 Dequantize MatrixInverse Cholesky "
+      "AdjustContrastv2 AdjustHue AdjustSaturation RGBToHSV HSVToRGB FFT IFFT",
       like<0>);
   rules.add("Complex ApproximateEqual", broadcast);
 
@@ -157,6 +159,21 @@ void add_math_rules(Rules& rules) {
   });
   rules.add(kMatMuls, matmul);
   rules.add("Einsum", einsum);
+  rules.add("MatrixSolve", like<1>);
+  rules.add("RFFT IRFFT", [](const Op& op) {
+    Dims dims = op.dims(0);
+    dims[normal_axis(-1, dims.size())] = op.node.op == "RFFT" ? op.scalar(1) / 2 + 1 : op.scalar(1);
+    op.set(dims);
+  });
+  rules.add("Bitcast", [](const Op& op) {
+    const int from = size_of(op.node.attrs.get<DType>("T"));
+    const int to = size_of(op.node.attrs.get<DType>("type"));
+    Dims dims = op.dims(0);
+    need(to > 0 && (from >= to || !dims.empty()));
+    if (from > to) dims.push_back(from / to);
+    if (from < to) dims.pop_back();
+    op.set(dims);
+  });
 }
 
 }  // namespace placelab::shapes

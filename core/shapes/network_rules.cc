@@ -114,6 +114,24 @@ void add_network_rules(Rules& rules) {
   rules.add("ResizeBilinearGrad ResizeBicubicGrad", like<1>);
   rules.add("DepthToSpace SpaceToDepth", depth_and_space);
   rules.add("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", cross_entropy);
+  rules.add("CropAndResize", [](const Op& op) {
+    const Shape size = refined(Shape::unknown(2), op.spelled(3));
+    op.set({op.dims(1, 2)[0], size[0], size[1], op.dims(0, 4)[3]});
+  });
+  rules.add("Multinomial", [](const Op& op) { op.set({op.dims(0, 2)[0], op.scalar(1)}); });
+  rules.add("CudnnRNN CudnnRNNV2 CudnnRNNV3", [](const Op& op) {
+    const Dims input = op.dims(0, 3);
+    op.set({input[0], input[1],
+            times(op.dims(1, 3)[2], op.text("direction") == "bidirectional" ? 2 : 1)});
+    op.out(1).shape = op.in(1).shape;
+  });
+  rules.add("CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3", [](const Op& op) {
+    for (int port = 0; port < 4; ++port) op.out(port).shape = op.in(port).shape;
+  });
+  rules.add("BlockLSTM BlockLSTMV2", [](const Op& op) {
+    for (int port = 0; port < op.outputs(); ++port)
+      op.set({op.dims(1, 3)[0], op.dims(1, 3)[1], op.dims(2, 2)[1]}, port);
+  });
   rules.add("L2Loss", [](const Op& op) { op.set({}); });
 }
 

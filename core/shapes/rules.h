@@ -20,7 +20,8 @@ inline constexpr double kOpen = std::numeric_limits<double>::quiet_NaN();
 struct Fact {
   Shape shape = Shape::unknown();
   std::vector<double> values;     ///< One for each element, or none.
-  Shape held = Shape::unknown();  ///< Of a handle's variable, or of a list's elements.
+  Shape held = Shape::unknown();  ///< Of a handle's variable, or of a list as if it were stacked.
+  std::vector<Shape> components;  ///< Of a queue's elements.
 
   bool has_values() const { return shape.elements() == std::ssize(values); }
 };

@@ -61,13 +61,49 @@ void add_state_rules(Rules& rules) {
       "DestroyTemporaryVariable",
       like<0>);
   rules.add(
-      "VarIsInitializedOp IsVariableInitialized TensorListLength ScalarSummary HistogramSummary "
+      "VarIsInitializedOp IsVariableInitialized TensorListLength TensorArraySizeV3 ScalarSummary "
+      "HistogramSummary "
       "MergeSummary",
       [](const Op& op) { op.set({}); });
 
   rules.add("IteratorGetNext IteratorGetNextSync OptionalGetValue", [](const Op& op) {
     const auto shapes = op.node.attrs.get<std::vector<Shape>>("output_shapes");
     for (int port = 0; port < std::ssize(shapes); ++port) op.out(port).shape = shapes[port];
+  });
+
+  // A queue's handle holds the shapes of its components.
+  rules.add("FIFOQueueV2 PaddingFIFOQueueV2 RandomShuffleQueueV2", [](const Op& op) {
+    op.out() = {{}, {}, Shape::unknown(), op.node.attrs.get_or<std::vector<Shape>>("shapes", {})};
+  });
+  rules.add("QueueDequeueV2 QueueDequeueManyV2 QueueDequeueUpToV2", [](const Op& op) {
+    const Dims batch = op.inputs() == 1
+                           ? Dims()
+                           : Dims{op.node.op == "QueueDequeueManyV2" ? op.scalar(1) : kUnknown};
+    for (int port = 0; const Shape& shape : op.in(0).components) {
+      if (shape.has_rank()) op.set(joined(batch, {shape.begin(), shape.end()}), port);
+      ++port;
+    }
+  });
+  rules.add("LookupTableFindV2", [](const Op& op) {
+    if (op.in(2).shape.rank() == 0) like<1>(op);
+  });
+
+  // A TensorArray's flow goes where its contents do, so it stands for the list.
+  rules.add("TensorArrayV3", [](const Op& op) {
+    op.set({2});
+    op.out(1) = {{}};
+    const auto& element = op.node.attrs.get<Shape>("element_shape");
+    if (element.has_rank())
+      op.out(1).held = Shape(joined({kUnknown}, {element.begin(), element.end()}));
+  });
+  rules.add("TensorArrayScatterV3",
+            [](const Op& op) { make_list(op, kUnknown, element_of(op.in(2).shape)); });
+  rules.add("TensorArrayWriteV3", [](const Op& op) { make_list(op, kUnknown, op.in(2).shape); });
+  rules.add("TensorArrayReadV3", [](const Op& op) { op.out().shape = element_of(op.in(2).held); });
+  rules.add("TensorArrayGatherV3", [](const Op& op) {
+    const Shape element =
+        refined(op.node.attrs.get<Shape>("element_shape"), element_of(op.in(2).held));
+    if (element.has_rank()) op.set(joined(op.dims(1, 1), {element.begin(), element.end()}));
   });
 
   rules.add("EmptyTensorList", [](const Op& op) { make_list(op, kUnknown, op.spelled(0)); });

@@ -20,12 +20,19 @@ struct Loaded {
   CudaFacts facts;
 };
 
-// In lib/ beside the program's bin/, or else wherever the loader looks.
+// Beside the Python module, in lib/ beside a program's bin/, or else wherever the loader looks.
 std::string module_path() {
+  namespace fs = std::filesystem;
   std::error_code ignored;
-  const auto program = std::filesystem::read_symlink("/proc/self/exe", ignored);
-  const auto beside = program.parent_path().parent_path() / "lib" / kModuleFile;
-  return std::filesystem::exists(beside, ignored) ? beside.string() : std::string(kModuleFile);
+  Dl_info self{};
+  dladdr(kModuleFile.data(), &self);
+  // For a program, that name is only what it was started as.
+  const std::string_view library = self.dli_fname != nullptr ? self.dli_fname : "";
+  const fs::path program = fs::read_symlink("/proc/self/exe", ignored);
+  const fs::path folder = library.ends_with(".so") ? fs::path(library).parent_path()
+                                                   : program.parent_path().parent_path() / "lib";
+  return fs::exists(folder / kModuleFile, ignored) ? (folder / kModuleFile).string()
+                                                   : std::string(kModuleFile);
 }
 
 Loaded load() {

@@ -56,11 +56,12 @@ void add_control_kernels(KernelRegistry& registry) {
   OpKernels(registry, "PyFunc", "", host_callback).cpu();
 
   const auto placed = [&](std::string_view op) { return OpKernels(registry, op, "T", nullptr); };
-  for (const auto* op : {"Placeholder", "IdentityN", "While", "StatefulPartitionedCall"}) {
+  for (const auto* op : {"Placeholder", "IdentityN", "While", "StatelessWhile", "PartitionedCall",
+                         "StatefulPartitionedCall"}) {
     placed(op).cpu().gpu();
   }
-  placed("If").cpu().gpu({}, {"cond"});
-  placed("Case").cpu().gpu({}, {"branch_index"});
+  for (const auto* op : {"If", "StatelessIf"}) placed(op).cpu().gpu({}, {"cond"});
+  for (const auto* op : {"Case", "StatelessCase"}) placed(op).cpu().gpu({}, {"branch_index"});
   placed("LoopCond").cpu().gpu_on_host({});
   const DTypes host_types = {DType::int32, DType::resource};
   placed("Switch").cpu().gpu(kAllButInt32, {"pred"}).gpu_on_host(host_types);

@@ -20,22 +20,32 @@ Kernel handle(const Node& node, const NodeState& state) {
 VariableState& variable_of(const Call& call) { return **call.input(0).data<VariableState*>(); }
 
 // The caller holds the lock.
-Tensor& value_of(VariableState& variable, const Call& call) {
+Tensor& value_of(VariableState& variable, const Call& call, DType dtype) {
   if (!variable.value.has_value()) {
     throw Error(ErrorCode::failed_precondition,
                 "variable '{}' has no value yet. Run the graph's initializer() first.",
                 variable.name);
   }
+  if (variable.value.dtype() != dtype)
+    reject("variable '{}' holds {}, not {}", variable.name, variable.value.dtype(), dtype);
   // Under the cost policy, an initializer may have left it on another device.
   Memory& here = call.worker().memory();
   if (&variable.value.memory() != &here) variable.value = variable.value.to(here);
   return variable.value;
 }
 
-void read(const Call& call) {
+Kernel read(const Node& node, const NodeState& /*state*/) {
+  return [dtype = node.outputs[0].dtype](const Call& call) {
+    VariableState& variable = variable_of(call);
+    const std::scoped_lock lock(variable.mutex);
+    call.output() = value_of(variable, call, dtype);
+  };
+}
+
+void is_initialized(const Call& call) {
   VariableState& variable = variable_of(call);
   const std::scoped_lock lock(variable.mutex);
-  call.output() = value_of(variable, call);
+  call.output() = Tensor::scalar(variable.value.has_value());
 }
 
 void require_shape(const VariableState& variable, const Shape& wanted, const Tensor& value) {
@@ -46,11 +56,11 @@ void require_shape(const VariableState& variable, const Shape& wanted, const Ten
 }
 
 Kernel assign(const Node& node, const NodeState& /*state*/) {
-  return [shape = node.attrs.get<Shape>("shape")](const Call& call) {
+  return [shape = node.attrs.get_or("shape", Shape::unknown())](const Call& call) {
     VariableState& variable = variable_of(call);
     const std::scoped_lock lock(variable.mutex);
     require_shape(variable, shape, call.input(1));
-    variable.value = call.input(1);
+    variable.value = call.input(1).kept();
   };
 }
 
@@ -61,7 +71,7 @@ Kernel update(const Node& node, const NodeState& /*state*/) {
   return [formula](const Call& call) {
     VariableState& variable = variable_of(call);
     const std::scoped_lock lock(variable.mutex);
-    Tensor& value = value_of(variable, call);
+    Tensor& value = value_of(variable, call, call.input(1).dtype());
     require_shape(variable, value.shape(), call.input(1));
     Tensor next =
         value.unique() ? value : Tensor::allocate(value.dtype(), value.shape(), value.memory());
@@ -75,7 +85,8 @@ Kernel update(const Node& node, const NodeState& /*state*/) {
 void add_variable_kernels(KernelRegistry& registry) {
   // With no int32 handle on a GPU, an int32 variable and all its ops stay on the CPU.
   OpKernels(registry, "VarHandleOp", "dtype", handle).cpu().gpu(kAllButInt32, {"resource"});
-  OpKernels(registry, "ReadVariableOp", "dtype", plain(read)).cpu().gpu({}, {"resource"});
+  OpKernels(registry, "VarIsInitializedOp", "", plain(is_initialized)).cpu().gpu_on_host({});
+  OpKernels(registry, "ReadVariableOp", "dtype", read).cpu().gpu({}, {"resource"});
   OpKernels(registry, "AssignVariableOp", "dtype", assign)
       .cpu(kAllTypes)
       .gpu(kAllTypes, {"resource"});

@@ -1,0 +1,52 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <cstring>
+
+#include "cli/commands.h"
+#include "core/explain/wording.h"
+#include "core/graph/error.h"
+
+namespace placelab::cli {
+namespace {
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Says where ops land, and why.", "placelab");
+  app.set_version_flag("--version", "placelab " PLACELAB_VERSION);
+  app.require_subcommand(1);
+  bool json = false;
+  const auto command = [&](const char* name, const char* help, std::function<void()> body) {
+    CLI::App* added = app.add_subcommand(name, help)->callback(std::move(body));
+    added->add_flag("--json", json, "Print JSON");
+    return added;
+  };
+
+  command("devices", "List the devices, and say why a GPU is missing", [&] { devices(json); });
+
+  std::string output;
+  command("calibrate", "Measure this machine's CPU and any GPU into a profile",
+          [&] { calibrate(output, json); })
+      ->add_option("-o,--output", output, "The profile to write")
+      ->required();
+
+  int status = 0;
+  add_model_commands(app, status);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  if (std::fflush(stdout) != 0) reject("cannot write the output: {}", std::strerror(errno));
+  return status;
+}
+
+}  // namespace
+
+int run(int argc, char** argv) try {
+  return dispatch(argc, argv);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "placelab: %s\n", printable(error.what()).c_str());
+  return kBadInput;
+}
+
+}  // namespace placelab::cli

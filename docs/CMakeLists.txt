@@ -1,0 +1,4 @@
+if(TARGET _core)
+  placelab_pytest(docs . ${PLACELAB_MODULE_PYTHON}
+    PLACELAB_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()

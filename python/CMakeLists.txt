@@ -1,0 +1,37 @@
+# pip builds this through scikit-build-core. In a checkout it is built for the tests, with the
+# environment that scripts/build makes, and build/release/python is then a folder to import from.
+if(NOT SKBUILD)
+  if(NOT PLACELAB_HARNESS OR NOT EXISTS "${PLACELAB_MODULE_PYTHON}")
+    return()
+  endif()
+  set(Python_EXECUTABLE ${PLACELAB_MODULE_PYTHON})
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN placelab module.cc session.cc)
+target_link_libraries(_core PRIVATE placelab_commands)
+# Debian puts its own NumPy's headers among Python's.
+target_include_directories(_core SYSTEM BEFORE PRIVATE ${Python_NumPy_INCLUDE_DIRS})
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+target_compile_definitions(_core PRIVATE PLACELAB_VERSION="${PROJECT_VERSION}")
+
+if(SKBUILD)
+  install(TARGETS _core DESTINATION placelab)
+  if(TARGET placelab_cuda)
+    install(TARGETS placelab_cuda DESTINATION placelab)
+  endif()
+  return()
+endif()
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/placelab)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS placelab/*.py)
+foreach(source ${sources} ${PROJECT_BINARY_DIR}/lib/libplacelab_cuda.so)
+  get_filename_component(name ${source} NAME)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()
+placelab_pytest(python tests ${Python_EXECUTABLE} PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,23 @@
+"""Where TensorFlow puts each op of a model, why, what it costs, and what would be better.
+
+It needs no GPU, and imports TensorFlow only for a model that is TensorFlow's own object.
+"""
+
+from placelab import _core
+from placelab._commands import assert_placement, explain, fix, ops, optimize
+from placelab._errors import Error, PlacementError
+from placelab._result import Result
+from placelab._session import Session
+
+__all__ = [
+    "Error",
+    "PlacementError",
+    "Result",
+    "Session",
+    "assert_placement",
+    "explain",
+    "fix",
+    "ops",
+    "optimize",
+]
+__version__ = _core.version

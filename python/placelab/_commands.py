@@ -1,0 +1,113 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from placelab import _core
+from placelab._errors import PlacementError
+from placelab._models import prepare
+from placelab._result import Result
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Path = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """The command line's options, and `training` for a compiled Keras model's training step."""
+
+    gpus: int
+    cpus: int
+    devices: str | Sequence[str]
+    soft: bool
+    tensorflow: str
+    catalog: Path
+    machine: Path
+    host: Path
+    tags: str | Sequence[str]
+    signature: str
+    fetch: str | Sequence[str]
+    batch: int
+    inputs: Mapping[str, Sequence[int | None]]
+    loop_trips: int
+    html: Path
+    training: bool
+
+
+def _run(name: str, model: Any, examples: Sequence[Any], options: Options, **own: Any) -> Result:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"{name}() has no option {min(unknown)!r}")
+    given: dict[str, Any] = {}
+    for key, value in {**options, **own}.items():
+        if value is None:
+            continue
+        if key == "inputs":
+            value = [f"{tensor}={list(shape)}" for tensor, shape in value.items()]
+        elif key in ("devices", "tags", "fetch") and isinstance(value, str):
+            value = [value]
+        given[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    data, is_path, entry = prepare(model, examples, options.get("training", False))
+    if entry:
+        given.update(entry=entry, soft=True)
+    return Result(*_core.run(name, data, is_path, given))
+
+
+def explain(
+    model: Any, *examples: Any, node: str | None = None, **options: Unpack[Options]
+) -> Result:
+    """Say where each op lands and why, and with `machine` what the step costs.
+
+    `model` is a path, a GraphDef or its bytes, a tf.Graph or a concrete function; or a tf.function
+    or Keras model, followed by example inputs. One that cannot be placed is no error: the result
+    lists its problems. Bad input raises Error.
+    """
+    return _run("explain", model, examples, options, node=node)
+
+
+def fix(
+    model: Any, *examples: Any, output: Path | None = None, **options: Unpack[Options]
+) -> Result:
+    """Find few changes with which the model is placed, and write that copy to any `output`."""
+    return _run("fix", model, examples, options, output=output)
+
+
+def optimize(
+    model: Any,
+    *examples: Any,
+    output: Path | None = None,
+    override: bool = False,
+    **options: Unpack[Options],
+) -> Result:
+    """Find a faster placement, or one that fits, and write that copy to any `output`."""
+    return _run("optimize", model, examples, options, output=output, override=override)
+
+
+def assert_placement(
+    model: Any, expected: Mapping[str, str], *examples: Any, **options: Unpack[Options]
+) -> Result:
+    """Raise PlacementError unless the nodes that fit each pattern are on its device.
+
+    A pattern such as "dense*/MatMul" is for a whole name, or for what follows any "/" in it. One
+    that fits no node fails too.
+    """
+    result = _run("explain", model, examples, options)
+    if faults := result._report.misplaced(list(expected.items())):
+        more = [f"And {len(faults) - 20} more."] if len(faults) > 20 else []
+        raise PlacementError("\n".join(faults[:20] + more), "FailedPrecondition")
+    return result
+
+
+def ops(
+    op: str = "",
+    *,
+    dtype: Any = "",
+    on: str = "",
+    not_on: str = "",
+    tensorflow: str = "",
+    catalog: Path = "",
+) -> Result:
+    """Show which devices have kernels for an op, or for all that fit a pattern."""
+    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)
+    return Result(_core.ops(op, name, on, not_on, tensorflow, os.fspath(catalog)))

@@ -1,0 +1,39 @@
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
+
+from numpy.typing import ArrayLike, NDArray
+
+version: str
+
+class Report:
+    @property
+    def placed(self) -> bool: ...
+    def text(self) -> str: ...
+    def json(self) -> str: ...
+    def html(self) -> str: ...
+    def misplaced(self, expected: Sequence[tuple[str, str]], /) -> list[str]: ...
+
+class Session:
+    def __init__(
+        self,
+        model: bytes,
+        is_path: bool,
+        virtual_gpus: int,
+        gpus: int | None,
+        policy: str,
+        soft: bool,
+        machine: str,
+        /,
+    ) -> None: ...
+    @overload
+    def run(self, fetches: str, feeds: Mapping[str, ArrayLike] | None = None) -> NDArray[Any]: ...
+    @overload
+    def run(
+        self, fetches: list[str] | tuple[str, ...], feeds: Mapping[str, ArrayLike] | None = None
+    ) -> list[NDArray[Any]]: ...
+
+def run(
+    name: str, model: bytes, is_path: bool, options: dict[str, Any], /
+) -> tuple[Report, bytes | None]: ...
+def ops(op: str, dtype: str, on: str, not_on: str, tensorflow: str, catalog: str, /) -> Report: ...
+def main(arguments: Sequence[bytes], /) -> int: ...

@@ -1,0 +1,123 @@
+"""Traces functions and Keras models, and wraps them in the graph that an eager call amounts to."""
+
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from placelab._errors import Error
+
+# Constants up to this size may spell shapes, so their values matter.
+SMALL = 64
+
+
+def as_specs(examples: Any) -> Any:
+    """Arrays stand for their shapes and types. Other values are part of the trace."""
+
+    def spec(value: Any) -> Any:
+        is_array = hasattr(value, "__array__") and hasattr(value, "dtype")
+        if is_array and not tf.is_tensor(value):
+            return tf.TensorSpec(value.shape, tf.as_dtype(value.dtype))
+        return value
+
+    return tf.nest.map_structure(spec, examples)
+
+
+def keras_step(model: Any, examples: Sequence[Any], training: bool) -> Any:
+    keras = sys.modules["keras"]
+    if keras.backend.backend() != "tensorflow":
+        raise Error(f"Keras is on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow.")
+    if training and getattr(model, "optimizer", None) is None:
+        raise Error("a training step needs a compiled model")
+    if not examples:
+        try:
+            inputs = model.input if hasattr(model, "input") else model.inputs
+            examples = [tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)]
+        except (AttributeError, ValueError) as error:
+            raise Error("this model does not know its inputs, so give an example") from error
+        if training:
+            raise Error("a training step needs examples of the inputs and the targets")
+    # fit() and predict() do the same.
+    examples = tf.nest.map_structure(
+        lambda x: (
+            tf.TensorSpec(x.shape, keras.config.floatx())
+            if getattr(x, "dtype", None) == tf.float64
+            else x
+        ),
+        list(examples),
+    )
+    compiled = getattr(model, "jit_compile", False) is True
+
+    def train_step(*data: Any) -> Any:
+        return model.train_step(data)
+
+    def predict_step(*inputs: Any) -> Any:
+        return model(*inputs, training=False)
+
+    return tf.function(
+        train_step if training else predict_step, jit_compile=compiled
+    ).get_concrete_function(*examples)
+
+
+def trace(model: Any, examples: Sequence[Any], training: bool) -> Any:
+    """A concrete function. Nothing runs, but variables that do not exist yet are made."""
+    examples = as_specs(list(examples))
+    if "keras" in sys.modules and isinstance(model, sys.modules["keras"].Layer):
+        return keras_step(model, examples, training)
+    if training:
+        raise TypeError("training=True is for a Keras model")
+    if hasattr(model, "function_def"):
+        if examples:
+            raise TypeError("a concrete function has its inputs already")
+        return model
+    function = model if hasattr(model, "get_concrete_function") else tf.function(model)
+    return function.get_concrete_function(*examples)
+
+
+def node_name(text: str) -> str:
+    return re.sub(r"[^\w./-]|^[^A-Za-z0-9]", "x", text.removesuffix(":0"), flags=re.ASCII) or "x"
+
+
+def stand_in(captured: Any, variable: Any) -> Any:
+    """What a function has captured, as it would be on the target."""
+    if variable is not None:
+        # Without a GPU here, a variable that asked for CPU:0 looks like one that did not ask.
+        by_default = "GPU:0" if tf.config.list_logical_devices("GPU") else "CPU:0"
+        with tf.device(None if variable.device.endswith(by_default) else variable.device):
+            return tf.raw_ops.VarHandleOp(
+                dtype=variable.dtype, shape=variable.shape, name=node_name(variable.name)
+            )
+    if captured.dtype in (tf.resource, tf.variant):
+        with tf.device("/CPU:0"):  # Tables, iterators and datasets are made there.
+            return tf.compat.v1.placeholder(captured.dtype, captured.shape, "captured")
+    value = tf.get_static_value(captured) if (captured.shape.num_elements() or 0) <= SMALL else None
+    if value is not None:
+        return tf.constant(value, captured.dtype, name="captured")
+    if not captured.shape.is_fully_defined():
+        return tf.compat.v1.placeholder(captured.dtype, captured.shape, "captured")
+    empty = tf.make_tensor_proto([], captured.dtype)
+    empty.tensor_shape.CopyFrom(captured.shape.as_proto())
+    return tf.raw_ops.Const(value=empty, dtype=captured.dtype, name="captured")
+
+
+def as_call(function: Any) -> tuple[Any, str]:
+    """A GraphDef that makes the function's variables and calls it, and that call's name."""
+    variables = {id(variable.handle): variable for variable in function.variables}
+    captured = function.captured_inputs
+    with tf.Graph().as_default() as graph:
+        own = function.inputs[: len(function.inputs) - len(captured)]
+        inputs = [tf.compat.v1.placeholder(x.dtype, x.shape, node_name(x.op.name)) for x in own]
+        inputs += [stand_in(tensor, variables.get(id(tensor))) for tensor in captured]
+        function.add_to_graph(graph)
+        name = graph.unique_name(node_name(function.graph.name))
+        tf.raw_ops.StatefulPartitionedCall(
+            args=inputs, Tout=[y.dtype for y in function.outputs], f=function, name=name + "/"
+        )
+    graph_def = graph.as_graph_def()
+    if "_XlaMustCompile" in function.function_def.attr:
+        graph_def.node[-1].attr["_XlaMustCompile"].CopyFrom(
+            function.function_def.attr["_XlaMustCompile"]
+        )
+    return graph_def, name

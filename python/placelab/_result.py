@@ -1,0 +1,56 @@
+import functools
+import html
+import json
+from typing import Any
+
+from placelab import _core
+
+Record = dict[str, Any]
+
+
+class Result:
+    """What a command found. It prints as on the command line, and shows as a page in a notebook.
+
+    `result[key]` is a field of the command's JSON.
+    """
+
+    def __init__(self, report: _core.Report, model: bytes | None = None) -> None:
+        self._report = report
+        self.placed: bool = report.placed
+        self.model = model
+        """After fix or optimize on a model in memory: its bytes, with the changes."""
+
+    @functools.cached_property
+    def _fields(self) -> Record:
+        return self.to_dict()
+
+    def to_dict(self) -> Record:
+        """The whole JSON, as plain values of the caller's own."""
+        return dict(json.loads(self._report.json()))
+
+    def __getitem__(self, key: str) -> Any:
+        return self._fields[key]
+
+    @property
+    def nodes(self) -> list[Record]:
+        return list(self._fields.get("nodes", []))
+
+    @property
+    def copies(self) -> list[Record]:
+        return list(self._fields.get("copies", []))
+
+    @property
+    def problems(self) -> list[Record]:
+        return list(self._fields.get("problems", []))
+
+    def __repr__(self) -> str:
+        return self._report.text().rstrip()
+
+    def _repr_html_(self) -> str:
+        if "nodes" not in self._fields:
+            return f"<pre>{html.escape(repr(self))}</pre>"
+        # A frame keeps the page's script and styles apart from the notebook's.
+        page = html.escape(self._report.html())
+        return (
+            f'<iframe sandbox="allow-scripts" srcdoc="{page}" width="100%" height="600"></iframe>'
+        )

@@ -1,0 +1,39 @@
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placelab import _core
+from placelab._errors import Error
+from placelab._models import serialize
+
+
+class Session(_core.Session):
+    """Runs a graph on placelab's own runtime, which has about 40 of TensorFlow's ops.
+
+    Several threads may call `run` at once. A fed array is read in place if it has the tensor's
+    type and C order, and must not change meanwhile. Results are the caller's own.
+    """
+
+    def __init__(
+        self,
+        graph_def: Any,
+        virtual_gpus: int = 0,
+        policy: Literal["tensorflow", "cost"] = "tensorflow",
+        *,
+        gpus: int | None = None,
+        soft: bool = False,
+        machine: str = "t4",
+    ) -> None:
+        super().__init__(*serialize(graph_def), virtual_gpus, gpus, policy, soft, machine)
+
+
+def convert(value: Any, name: str, dtype: str) -> NDArray[Any]:
+    """A feed that the runtime cannot read in place. Floats are rounded; nothing else may change."""
+    given = np.asarray(value)
+    if given.dtype.kind in "biuf":
+        with np.errstate(invalid="ignore"):
+            array = np.array(given, dtype, order="C")
+        if array.dtype.kind == "f" or np.array_equal(array, given):
+            return array
+    raise Error(f"cannot feed these {given.dtype} values to {name!r}, which is {dtype}")
