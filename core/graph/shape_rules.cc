@@ -155,6 +155,7 @@ std::int64_t range_length(const Tensor& start, const Tensor& limit, const Tensor
 }
 
 void check_scatter(const Shape& tensor, const Shape& indices, const Shape& updates) {
+  if (tensor.rank() == 0) reject("the tensor must have a rank of at least one");
   if (indices.rank() == 0) reject("the indices must have a rank of at least one");
   if (updates.rank() == 0) reject("the updates must have a rank of at least one");
   if (tensor.elements() == 0 && (indices.elements() > 0 || updates.elements() > 0)) {
@@ -163,6 +164,8 @@ void check_scatter(const Shape& tensor, const Shape& indices, const Shape& updat
   if (!tensor.has_rank() || !indices.has_rank()) return;
   const std::int64_t depth = indices[indices.rank() - 1];
   if (depth == kUnknown) return;
+  // TensorFlow has kernels for these depths alone.
+  if (depth < 1 || depth > 7) reject("each index must have 1 to 7 numbers, not {}", depth);
   if (depth > tensor.rank()) reject("indices {} are too deep for a tensor {}", indices, tensor);
   Shape wanted(std::span(indices.begin(), indices.end() - 1));
   for (auto axis = static_cast<int>(depth); axis < tensor.rank(); ++axis) {

@@ -213,7 +213,7 @@ class RandomGraph:
                 ),
             ], masks
         if op == "TensorScatterUpdate":
-            depth = rng.randint(min(rank, 1), rank)
+            depth = rng.randint(rank > 0 and rng.random() < 0.9, rank)
             rows = sorted(
                 {
                     tuple(self.spoiled(rng.randrange(max(size, 1)) for size in shape[:depth]))
