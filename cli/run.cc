@@ -42,8 +42,9 @@ int dispatch(int argc, char** argv) {
 
 }  // namespace
 
-int run(int argc, char** argv) try {
-  return dispatch(argc, argv);
+int run(int argc, char** argv) try { return dispatch(argc, argv); } catch (const std::bad_alloc&) {
+  std::fputs("placelab: out of memory\n", stderr);
+  return kBadInput;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "placelab: %s\n", printable(error.what()).c_str());
   return kBadInput;

@@ -41,6 +41,8 @@ if(PLACELAB_WITH_CUDA)
   endif()
   set_property(SOURCE gpu/cuda/module.cc PROPERTY COMPILE_DEFINITIONS PLACELAB_OLDEST_CAPABILITY=${oldest})
   add_dependencies(placelab placelab_cuda)
+  add_test(NAME cuda_kernels_are_wide_and_do_not_spill
+    COMMAND ${PLACELAB_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda/check_kernels.py ${CMAKE_CUDA_COMPILER})
 endif()
 
 placelab_tests(kernel_tests ${tests})

@@ -1,13 +1,16 @@
 #include "kernels/backend.h"
 
+#include <ranges>
+
 namespace placelab {
 
 static_assert(Walk::kMaxRank == Shape::kMaxRank);
 
-std::vector<std::int64_t> strides_of(const Shape& shape) {
-  std::vector<std::int64_t> strides(shape.rank(), 1);
-  for (int axis = shape.rank() - 1; axis > 0; --axis)
-    strides[axis - 1] = strides[axis] * shape[axis];
+PerAxis<std::int64_t> strides_of(const Shape& shape) {
+  PerAxis<std::int64_t> strides;
+  for (std::int64_t stride = 1; const std::int64_t dim : std::views::reverse(shape))
+    strides.push_back(std::exchange(stride, stride * dim));
+  std::reverse(strides.begin(), strides.end());
   return strides;
 }
 
@@ -27,7 +30,7 @@ Walk broadcast_walk(const Shape& x, const Shape& y, const Shape& result) {
 }
 
 Walk transpose_walk(const Shape& shape, std::span<const std::int64_t> order) {
-  const std::vector<std::int64_t> strides = strides_of(shape);
+  const PerAxis<std::int64_t> strides = strides_of(shape);
   Walk walk;
   for (const std::int64_t given : order) {
     const auto axis = static_cast<int>(given < 0 ? given + shape.rank() : given);

@@ -1,6 +1,7 @@
 // Internal.
 #pragma once
 
+#include "core/graph/per_axis.h"
 #include "core/runtime/kernel.h"
 #include "kernels/generators.h"
 
@@ -37,7 +38,7 @@ inline Backend& backend(const Call& call) { return static_cast<Backend&>(call.wo
 inline Region region(const Tensor& tensor) { return {tensor.data(), tensor.bytes()}; }
 
 /// The distance between neighbours along each axis.
-std::vector<std::int64_t> strides_of(const Shape& shape);
+PerAxis<std::int64_t> strides_of(const Shape& shape);
 Walk broadcast_walk(const Shape& x, const Shape& y, const Shape& result);
 Walk transpose_walk(const Shape& shape, std::span<const std::int64_t> order);
 

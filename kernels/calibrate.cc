@@ -4,9 +4,10 @@
 #include <cmath>
 
 #include "core/cost/op_time.h"
+#include "core/runtime/session.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/parallel.h"
-#include "placelab.h"
+#include "kernels/local_devices.h"
 
 namespace placelab {
 namespace {
@@ -53,18 +54,19 @@ class Stopwatch {
     return samples[(samples.size() - 1) / 2];
   }
 
-  double step_us(const Build& build, DType dtype, const Shape& shape) {
+  double step_us(const Build& build, DType dtype, const Shape& shape, bool fuse = true) {
     GraphBuilder g;
     const Output x = g.placeholder(dtype, shape);
     const Outputs y = {build(g, x)};
-    Session session(g, devices_);
+    Session session(g, devices_, {.fuse = fuse});
     const Feeds feeds = {{x, Tensor::filled(dtype, shape, 1).to(devices_.memory(device_))}};
     return time_us([&] { session.run(y, feeds, {.fetch_to_host = false}); });
   }
 
   // What a step takes beyond `overhead_us`. Noise must not make that nothing.
-  double work_us(const Build& build, DType dtype, const Shape& shape, double overhead_us) {
-    const double whole = step_us(build, dtype, shape);
+  double work_us(const Build& build, DType dtype, const Shape& shape, double overhead_us,
+                 bool fuse = true) {
+    const double whole = step_us(build, dtype, shape, fuse);
     return std::max(whole - overhead_us, whole / 20);
   }
 
@@ -89,7 +91,8 @@ CpuProfile measure_cpu(Stopwatch& watch) {
   cpu.threads = thread_count();
 
   const double overhead_us = watch.step_us(op("Neg"), DType::float32, {1});
-  cpu.op_us = watch.work_us(op("Neg", kChain + 1), DType::float32, {1}, overhead_us) / kChain;
+  cpu.op_us =
+      watch.work_us(op("Neg", kChain + 1), DType::float32, {1}, overhead_us, false) / kChain;
   cpu.step_us = std::max(0.0, overhead_us - cpu.op_us);
   cpu.fork_us = watch.time_us([] { parallel_for(thread_count(), 1, [](int64_t, int64_t) {}); });
 

@@ -42,7 +42,10 @@ struct Walk {
   std::int64_t size = 1;
   std::int64_t start = 0;  ///< In input a.
   int rank = 1;
-  Axis axes[kMaxRank] = {{1, 0, 0}};  // NOLINT(*-c-arrays): std::array is not for device code.
+  Axis axes[kMaxRank];  // NOLINT(*-c-arrays): std::array is not for device code.
+
+  /// Zeroing the axes that are not in use would take longer than a small op.
+  Walk() { axes[0] = {1, 0, 0}; }
 
   /// Adds an inner axis, merging it with the last where the two are contiguous.
   void push(Axis axis) {
@@ -73,7 +76,7 @@ struct ScatterLayout {
   std::int64_t rows = 0;
   std::int64_t row_size = 1;
   int depth = 0;
-  std::int64_t dims[Walk::kMaxRank] = {};  // NOLINT(*-c-arrays)
+  std::int64_t dims[7] = {};  // NOLINT(*-c-arrays)
 
   /// The row of the output that update `row` replaces, or -1 if its index is out of range.
   template <class Index>

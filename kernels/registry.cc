@@ -16,8 +16,12 @@ const KernelRegistry& runtime_kernels() {
 }
 
 OpKernels::OpKernels(KernelRegistry& registry, std::string_view op, std::string_view type_attr,
-                     KernelFactory factory)
-    : registry_(registry), op_(op), type_attr_(type_attr), factory_(std::move(factory)) {
+                     KernelFactory factory, int formula)
+    : registry_(registry),
+      op_(op),
+      type_attr_(type_attr),
+      factory_(std::move(factory)),
+      formula_(formula) {
   if (registry.catalog()->signature(op_) == nullptr) {
     throw Error(ErrorCode::internal, "{} has a kernel, but no row in the op table", op);
   }
@@ -44,7 +48,7 @@ OpKernels& OpKernels::where(std::string_view attr, DType type) {
 OpKernels& OpKernels::add(std::string_view device, DTypes types, std::vector<Symbol> host_args) {
   KernelDef def{op_, Symbol(device), constraints_, std::move(host_args)};
   if (types.size() != 0) def.constraints.insert(def.constraints.begin(), {type_attr_, types});
-  registry_.add(std::move(def), factory_);
+  registry_.add(std::move(def), factory_, formula_);
   return *this;
 }
 

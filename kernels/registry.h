@@ -28,7 +28,7 @@ class OpKernels {
 
   /// `type_attr` is the attribute that the lists of types below constrain.
   OpKernels(KernelRegistry& registry, std::string_view op, std::string_view type_attr,
-            KernelFactory factory);
+            KernelFactory factory, int formula = -1);
 
   /// An empty list allows every type.
   OpKernels& cpu(DTypes types = {}) { return add("CPU", types, {}); }
@@ -45,6 +45,7 @@ class OpKernels {
   Symbol op_;
   Symbol type_attr_;
   KernelFactory factory_;
+  int formula_;
   std::vector<KernelDef::Constraint> constraints_;
 };
 

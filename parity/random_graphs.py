@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import random
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -327,3 +329,9 @@ class RandomGraph:
 def random_graph(seed: int) -> Any:
     """The same GraphDef for the same seed."""
     return RandomGraph(seed).proto
+
+
+if __name__ == "__main__":
+    # Some for the fuzzer to start from.
+    for number in range(150):
+        Path(sys.argv[1], f"{number}.pb").write_bytes(random_graph(number).SerializeToString())

@@ -5,13 +5,14 @@ if(NOT SKBUILD)
     return()
   endif()
   set(Python_EXECUTABLE ${PLACELAB_MODULE_PYTHON})
+  set(keep_symbols NOSTRIP) # For profilers.
 endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN placelab module.cc session.cc)
+nanobind_add_module(_core NOMINSIZE ${keep_symbols} NB_SUPPRESS_WARNINGS NB_DOMAIN placelab module.cc session.cc)
 target_link_libraries(_core PRIVATE placelab_commands)
 # Debian puts its own NumPy's headers among Python's.
 target_include_directories(_core SYSTEM BEFORE PRIVATE ${Python_NumPy_INCLUDE_DIRS})

@@ -162,7 +162,7 @@ void add_session(nb::module_& module) {
           "__init__",
           [](ImportedSession* self, const nb::bytes& model, bool is_path, int virtual_gpus,
              std::optional<int> gpus, const std::string& policy, bool soft,
-             const std::string& machine) {
+             const std::string& machine, bool fuse) {
             if (policy != "tensorflow" && policy != "cost")
               reject("the policy is 'tensorflow' or 'cost', not '{}'", policy);
             std::string source(model.c_str(), model.size());
@@ -172,9 +172,11 @@ void add_session(nb::module_& module) {
                 local_devices({.cuda_gpus = gpus, .virtual_gpus = virtual_gpus}),
                 {.soft_placement = soft,
                  .policy = policy == "cost" ? Policy::cost : Policy::tensorflow,
-                 .machine = machine});
+                 .machine = machine,
+                 .fuse = fuse});
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+          nb::arg())
       .def("run", &ImportedSession::run, nb::arg("fetches"), nb::arg("feeds") = nb::none(),
            "Run what the fetches need. One name gives one array, and a sequence gives a list; an "
            "op without outputs gives None.");

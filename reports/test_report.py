@@ -180,3 +180,26 @@ def test_units():
     assert [time_text(t) for t in (0.25, 999.7, 2.5e6)] == ["250 ns", "1 ms", "2.5 s"]
     assert [bytes_text(n) for n in (12, 4096, 4e6)] == ["12 B", "4 KiB", "3.81 MiB"]
     assert count_text(2**20) == "1.05M"
+
+
+def test_ratios_to_peers_are_plotted_and_a_miss_is_marked(tmp_path):
+    target = {"against": HOSTILE, "ratio": 2, "target": 1}
+    race = {
+        "workload": HOSTILE,
+        "samples_us": {"placelab": [4], HOSTILE: [1, 2, 9]},
+        "targets": [target],
+    }
+    (tmp_path / "peers.json").write_text(json.dumps({"format": 1, "machine": {}, "peers": [race]}))
+    loaded = results.load(tmp_path / "peers.json")
+    assert loaded.peers[0].ratios == {HOSTILE: 2}
+    text = page.write_report([loaded], tmp_path).read_text()
+    assert "1, missed" in text
+    assert "<script>" not in text
+    assert (tmp_path / "peers.1.png").exists()
+
+
+def test_the_stored_results_open():
+    stored = [
+        results.load(path) for path in (Path(__file__).parents[1] / "results").rglob("*.json")
+    ]
+    assert any(result.sweeps for result in stored)

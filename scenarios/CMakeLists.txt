@@ -24,7 +24,7 @@ set(cases
   cond_switches_device switch_case_devices placeholder_feed placed_op_is_fixed
   mirrored_strategy multi_worker
 )
-add_executable(scenarios harness/main.cc harness/picture.cc harness/scenario.cc )
+add_executable(scenarios harness/faults.cc harness/main.cc harness/picture.cc harness/scenario.cc)
 target_link_libraries(scenarios PRIVATE placelab_harness)
 target_compile_options(scenarios PRIVATE -O1) # Builds in half the time.
 
@@ -35,6 +35,7 @@ foreach(name ${cases})
   set_tests_properties(${name} PROPERTIES LABELS scenario)
   set_tests_properties(${name}.cuda PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
 endforeach()
+add_test(NAME scenarios_survive_faults COMMAND scenarios --faults 25)
 if(NOT TARGET placelab_mpi)
   set_tests_properties(multi_worker PROPERTIES SKIP_RETURN_CODE 77)
 endif()

@@ -88,10 +88,8 @@ def main() -> None:
         print(f"{workload.name}, measured in µs: {', '.join(times)}")
         for against, ratio, target in map(dict.values, result["targets"]):
             missed |= ratio > target
-            print(
-                f"  {ratio:.3f} of {against}; the target is {target:.3g}{', MISSED' * (ratio > target)}",
-                flush=True,
-            )
+            verdict = ", MISSED" * (ratio > target)
+            print(f"  {ratio:.3f} of {against}; the target is {target:.3g}{verdict}", flush=True)
     if args.output:
         listing = subprocess.check_output([sys.executable, "-m", "placelab", "devices", "--json"])
         machine = {

@@ -1,4 +1,4 @@
-"""What the machine allows: a threaded copy, and a bare call to the BLAS that placelab has loaded."""
+"""What the machine allows: a threaded copy, and a bare call to placelab's BLAS."""
 
 import ctypes
 from pathlib import Path

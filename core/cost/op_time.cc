@@ -56,6 +56,15 @@ double cpu_time_us(const OpCost& cost, const CpuProfile& cpu) {
   return overhead_us + std::max(compute_us, cost.bytes / (1e3 * cpu.gb_per_s.at(cost.bytes)));
 }
 
+double fused_time_us(const OpCost& cost, double all_bytes, const CpuProfile& cpu) {
+  constexpr double kOverheadShare = 0.15;  // A fused op is one call of a loop.
+  constexpr double kBlockBytes = 16 << 10;
+  const double threads = std::max(1.0, std::min(cpu.threads, std::floor(cost.elements / 0x1p15)));
+  const double cached_us = all_bytes / (1e3 * cpu.gb_per_s.at(kBlockBytes) * threads);
+  const double own_us = cpu_time_us(cost, cpu) - cpu.op_us - (threads > 1 ? cpu.fork_us : 0);
+  return kOverheadShare * cpu.op_us + std::max(own_us, cached_us);
+}
+
 double gpu_time_us(const OpCost& cost, const GpuProfile& gpu) {
   const double floor_us = cost.launches * gpu.kernel_us;
   const double memory_us = cost.bytes / (1e3 * gpu.gb_per_s);

@@ -10,6 +10,8 @@ namespace placelab {
 double host_overhead_us(const OpCost& cost, const CpuProfile& cpu);
 /// That overhead included.
 double cpu_time_us(const OpCost& cost, const CpuProfile& cpu);
+/// For an op in a fused pass. `cost` has only its bytes from memory, of `all_bytes`.
+double fused_time_us(const OpCost& cost, double all_bytes, const CpuProfile& cpu);
 /// On the GPU's own clock, without the host's cost of the launch.
 double gpu_time_us(const OpCost& cost, const GpuProfile& gpu);
 

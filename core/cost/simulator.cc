@@ -118,7 +118,13 @@ double Simulator::time_us(const Schedule& schedule, double give_up_us) {
       const double arrival = arrival_[input.value * width_ + memory];
       start = std::max(start, arrival != kNotThere ? arrival : copy(input.value, memory, id));
     }
-    if (machine.host_dispatches) start = std::max(start, queues_[0] += time.dispatch_us);
+    const auto on_host = [&](const TaskGraph::Task& other) {
+      return other.times[schedule.processors[other.group]].run_us == 0;
+    };
+    const bool fused =
+        task.fuses_with >= 0 && on_host(task) && on_host(graph_.tasks[task.fuses_with]);
+    if (machine.host_dispatches)
+      start = std::max(start, queues_[0] += fused ? task.fused_us : time.dispatch_us);
     if (time.run_us > 0) {
       double& queue = queues_[machine.processors[processor].home];
       start = std::max(start, queue);

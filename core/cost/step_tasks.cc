@@ -177,6 +177,7 @@ class TaskBuilder {
 
   // The host reads a predicate or an index.
   void decide_on(const Known& input) {
+    pass_end_ = -1;
     add_task({.inputs = {{input.value}}, .times = {{0, profile_.cpu.op_us}}}, kNoNode);
   }
 
@@ -272,7 +273,32 @@ class TaskBuilder {
                                                         cost.launches * profile_.gpu->launch_us}
                                   : TaskGraph::Time{0, cpu_time_us(cost, profile_.cpu)});
     }
+    const bool hoisted = node.op == "Const";
+    if (assumptions_.fuse && !hoisted) fuse(task, cost, types);
+    // The executor loads the host's constants once.
+    for (DeviceId device = 0; hoisted && resident && device < placement_.target.size(); ++device) {
+      if (contains(result_.graph.values[task.outputs[0]].on_host, device)) task.times[device] = {};
+    }
     add_task(std::move(task), step.node, cost);
+  }
+
+  // In a pass, an op pays for its arithmetic, and for the inputs that the pass does not have yet.
+  void fuse(Task& task, OpCost cost, const std::vector<TensorType>& types) {
+    const bool elementwise = cost.kind == "elementwise" && types.size() == 1;
+    const bool joins = elementwise && pass_end_ >= 0 && types[0].shape == pass_shape_;
+    if (!joins) pass_values_.clear();
+    const double all_bytes = std::exchange(cost.bytes, 0);
+    for (const TaskGraph::Input& input : task.inputs) {
+      if (pass_values_.insert(input.value).second)
+        cost.bytes += result_.graph.values[input.value].bytes;
+    }
+    pass_values_.insert(task.outputs.begin(), task.outputs.end());
+    if (joins) {
+      task.fuses_with = pass_end_;
+      task.fused_us = fused_time_us(cost, all_bytes, profile_.cpu);
+    }
+    pass_end_ = elementwise ? result_.graph.size() : -1;
+    if (elementwise) pass_shape_ = types[0].shape;
   }
 
   // An item stays alive until it is taken out, as a loop's gradient does with every trip's values.
@@ -464,6 +490,9 @@ class TaskBuilder {
   std::map<NodeId, Known> variables_;  // The latest value of each.
   std::vector<NodeId> parents_;        // A union-find over the placer's groups.
   std::vector<bool> counted_;          // Whose resident bytes a task has already.
+  int pass_end_ = -1;                  // The last task, if another can be fused with it.
+  Shape pass_shape_;
+  std::set<int> pass_values_;
 };
 
 }  // namespace

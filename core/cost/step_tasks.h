@@ -19,7 +19,8 @@ struct Assumptions {
   std::vector<Shape> feed_shapes;
   int loop_trips = 10;
   bool counted_trips = true;  ///< Whether a loop's own count, where it is known, comes before that.
-  /// Which branch runs. By default all are priced, one after the other.
+  bool fuse = false;          ///< As SessionOptions::fuse.
+                              /// Which branch runs. By default all are priced, one after the other.
   std::optional<size_t> branch;
   /// By handle: what each variable holds at the start, where that is not its declared shape.
   std::map<NodeId, Shape> variable_shapes;

@@ -82,6 +82,9 @@ struct TaskGraph {
     double resident_bytes = 0;
     double temporary_bytes = 0;  ///< Needed only while it runs.
     Reuse reuse = Reuse::none;
+    /// If this task and that one are both on the host, this takes `fused_us` there instead.
+    int fuses_with = -1;
+    double fused_us = 0;
   };
 
   Machine machine;

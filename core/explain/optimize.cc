@@ -127,7 +127,7 @@ void add_moves(Report& report, const Analysis& before, const StepTasks& step,
     const std::string device = after.placement.target.brief(change.processor);
     const std::string text = fmt::format(
         "Put `with tf.device(\"{}{}\"):` around {}.", device.starts_with('/') ? "" : "/", device,
-        (whole ? "the whole step: " : "") + advice(after, members[i]));
+        (whole ? "the whole step, and so " : "") + advice(after, members[i]));
     section.lines.push_back(text);
     if (change.priced)
       section.lines.push_back(change.gain_bytes > 0

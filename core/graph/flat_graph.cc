@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "core/graph/large_vector.h"
+
 namespace placelab {
 namespace {
 
@@ -38,7 +40,7 @@ std::string FlatGraph::origin(NodeId node) const {
 SiteId FlatGraph::add_site(const Graph& body, const FunctionRef& function) {
   Site site{function, "", std::vector<NodeId>(body.size(), kNoNode)};
   const NodeId begin = size();
-  if (begin == 0) nodes.reserve(body.size());
+  if (begin == 0) reserve_large(nodes, body.size());
   const auto copy = [&](NodeId id) {
     if (site.nodes[id] != kNoNode) return;
     site.nodes[id] = size();

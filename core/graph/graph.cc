@@ -1,5 +1,7 @@
 #include "core/graph/graph.h"
 
+#include "core/graph/large_vector.h"
+
 namespace placelab {
 
 bool Node::is_compiled() const {
@@ -27,7 +29,7 @@ NodeId Graph::add(Node node) {
 }
 
 void Graph::reserve(size_t count) {
-  nodes_.reserve(count);
+  reserve_large(nodes_, count);
   ids_.reserve(count);
 }
 

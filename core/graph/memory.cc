@@ -50,6 +50,37 @@ class HostMemory final : public Memory {
 
 }  // namespace
 
+// Taking a lock twice for each tensor would be much of a small op's time.
+struct Memory::ThreadCache {
+  static constexpr int kPerSize = 8;
+
+  // Null once the thread is ending, since static objects free their tensors after that.
+  static ThreadCache* own() {
+    thread_local bool ended = false;
+    if (ended) return nullptr;
+    thread_local ThreadCache cache{ended};
+    return &cache;
+  }
+
+  ~ThreadCache() {
+    ended = true;
+    for (Shelf& shelf : shelves) {
+      while (shelf.count > 0) host().release_to_shared_cache(shelf.buffers[--shelf.count]);
+    }
+  }
+
+  struct Shelf {
+    int count = 0;
+    std::array<Buffer*, kPerSize> buffers;
+  };
+  Shelf& shelf(std::int64_t capacity) {
+    return shelves[std::countr_zero(static_cast<std::uint64_t>(capacity / kAlignment))];
+  }
+
+  bool& ended;
+  std::array<Shelf, std::bit_width(static_cast<std::uint64_t>(kPage / kAlignment))> shelves{};
+};
+
 Memory::Memory(std::string name, std::int64_t capacity_bytes, std::int64_t cache_limit_bytes)
     : name_(std::move(name)),
       capacity_bytes_(capacity_bytes),
@@ -58,7 +89,11 @@ Memory::Memory(std::string name, std::int64_t capacity_bytes, std::int64_t cache
 
 Memory& Memory::host() {
   // Never destroyed, since static objects hold tensors too.
-  static auto* memory = new HostMemory(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  static Memory* memory = [] {
+    Memory* made = new HostMemory(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    made->is_host_ = true;
+    return made;
+  }();
   return *memory;
 }
 
@@ -72,6 +107,14 @@ std::int64_t Memory::rounded(std::int64_t bytes) {
 
 BufferRef Memory::allocate(std::int64_t bytes) {
   const std::int64_t capacity = rounded(bytes);
+  BufferRef taken;
+  if (ThreadCache* cache = is_host_ && capacity <= kPage ? ThreadCache::own() : nullptr) {
+    if (ThreadCache::Shelf& shelf = cache->shelf(capacity); shelf.count > 0) {
+      taken.buffer_ = shelf.buffers[--shelf.count];
+      taken.buffer_->references.store(1, std::memory_order_relaxed);
+      return taken;
+    }
+  }
   Buffer* buffer = take_cached(capacity);
   if (buffer == nullptr) buffer = take_fresh(capacity);
   if (buffer == nullptr) {
@@ -83,7 +126,9 @@ BufferRef Memory::allocate(std::int64_t bytes) {
                 bytes_text(static_cast<double>(capacity_bytes_)));
   }
   buffer->keep_alive = weak_from_this().lock();
-  return BufferRef(buffer);
+  buffer->references.store(1, std::memory_order_relaxed);
+  taken.buffer_ = buffer;
+  return taken;
 }
 
 Buffer* Memory::take_cached(std::int64_t capacity) {
@@ -120,6 +165,17 @@ Buffer* Memory::take_fresh(std::int64_t capacity) {
 }
 
 void Memory::release(Buffer* buffer) noexcept {
+  if (ThreadCache* cache = is_host_ && buffer->capacity <= kPage ? ThreadCache::own() : nullptr) {
+    if (ThreadCache::Shelf& shelf = cache->shelf(buffer->capacity);
+        shelf.count < ThreadCache::kPerSize) {
+      shelf.buffers[shelf.count++] = buffer;
+      return;
+    }
+  }
+  release_to_shared_cache(buffer);
+}
+
+void Memory::release_to_shared_cache(Buffer* buffer) noexcept {
   // This may be the last reference to *this, so it goes last.
   const std::shared_ptr<Memory> self = std::move(buffer->keep_alive);
   std::unique_lock lock(mutex_);

@@ -46,10 +46,13 @@ class BufferRef {
   bool unique() const { return buffer_->references.load(std::memory_order_acquire) == 1; }
 
  private:
+  friend class Memory;
+
   Buffer* buffer_ = nullptr;
 };
 
-/// A memory space, the host's or one GPU's, with a cache of freed buffers. Thread-safe.
+/// A memory space, the host's or one GPU's, with a cache of freed buffers. Thread-safe. Each thread
+/// also keeps a few small host buffers, which count as in use.
 class Memory : public std::enable_shared_from_this<Memory> {
  public:
   struct Usage {
@@ -92,10 +95,13 @@ class Memory : public std::enable_shared_from_this<Memory> {
 
  private:
   friend class BufferRef;
+  struct ThreadCache;
   void release(Buffer* buffer) noexcept;
+  void release_to_shared_cache(Buffer* buffer) noexcept;
   Buffer* take_cached(std::int64_t capacity);
   Buffer* take_fresh(std::int64_t capacity);
 
+  bool is_host_ = false;
   std::string name_;
   std::int64_t capacity_bytes_;
   std::int64_t cache_limit_bytes_;
@@ -106,7 +112,9 @@ class Memory : public std::enable_shared_from_this<Memory> {
 };
 
 inline BufferRef::~BufferRef() {
-  if (buffer_ != nullptr && buffer_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+  // The only holder can have no rival, and so needs no atomic write.
+  if (buffer_ != nullptr &&
+      (unique() || buffer_->references.fetch_sub(1, std::memory_order_acq_rel) == 1)) {
     buffer_->memory->release(buffer_);
   }
 }

@@ -63,7 +63,7 @@ Shape slice(const Operands& in, const Attrs& attrs) {
   const Shape& input = shape_of(in, 0);
   if (!input.has_rank()) return input;
   if (known_from(in, 1)) {
-    return resolve_slice(input, in.values[1], in.values[2], in.values[3], attrs).shape;
+    return resolve_slice(input, in.values[1], in.values[2], in.values[3], SliceBits(attrs)).shape;
   }
   // A single index may vary, as in x[i], and the shape is still known.
   const std::int64_t entries = shape_of(in, 3).elements();

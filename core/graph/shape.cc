@@ -4,10 +4,6 @@
 
 namespace placelab {
 
-Shape::Shape(std::span<const std::int64_t> dims) {
-  for (const std::int64_t dim : dims) push_back(dim);
-}
-
 Shape Shape::unknown(std::int64_t rank) {
   Shape shape;
   if (rank < 0) shape.rank_ = -1;
@@ -15,20 +11,18 @@ Shape Shape::unknown(std::int64_t rank) {
   return shape;
 }
 
-void Shape::push_back(std::int64_t dim) {
+void Shape::push_back_slowly(std::int64_t dim) {
   if (dim < kUnknown) reject("dimension {} is negative", dim);
   if (rank_ == kMaxRank) reject("a tensor's rank is limited to {}", kMaxRank);
   if (!has_rank()) return;
-  if (rank_ == kInline) spilled_.assign(inline_.begin(), inline_.end());
-  if (rank_ < kInline) {
-    inline_[rank_] = dim;
-  } else {
-    spilled_.push_back(dim);
+  if (rank_ == kInline) {
+    spilled_.dims = std::make_unique<Spilled::Dims>();
+    std::copy(inline_.begin(), inline_.end(), spilled_.dims->begin());
   }
-  ++rank_;
+  (*spilled_.dims)[rank_++] = dim;
 }
 
-std::int64_t Shape::elements() const {
+std::int64_t Shape::count_elements() const {
   if (!has_rank()) return kUnknown;
   // Zeros are set aside, so that no product over some of a valid shape's axes can overflow.
   std::int64_t count = 1;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,7 +24,9 @@ class Shape {
   Shape() = default;
   /// Throws past kMaxRank, and for a dimension below kUnknown.
   Shape(std::initializer_list<std::int64_t> dims) : Shape(std::span(dims.begin(), dims.size())) {}
-  explicit Shape(std::span<const std::int64_t> dims);
+  explicit Shape(std::span<const std::int64_t> dims) {
+    for (const std::int64_t dim : dims) push_back(dim);
+  }
 
   /// A shape whose dimensions are all unknown, and with a negative `rank` their number too.
   static Shape unknown(std::int64_t rank = -1);
@@ -33,26 +36,58 @@ class Shape {
   int rank() const { return rank_; }
   /// kUnknown if the rank is.
   std::int64_t operator[](int axis) const { return has_rank() ? begin()[axis] : kUnknown; }
-  const std::int64_t* begin() const { return rank_ > kInline ? spilled_.data() : inline_.data(); }
+  const std::int64_t* begin() const {
+    return rank_ > kInline ? spilled_.dims->data() : inline_.data();
+  }
   const std::int64_t* end() const { return begin() + std::max(rank_, 0); }
 
-  void push_back(std::int64_t dim);
+  void push_back(std::int64_t dim) {
+    if (dim < kUnknown || rank_ < 0 || rank_ >= kInline) return push_back_slowly(dim);
+    inline_[rank_++] = dim;
+  }
 
   /// kUnknown unless the whole shape is known. Throws on overflow.
-  std::int64_t elements() const;
+  std::int64_t elements() const {
+    if (rank_ == 0 || rank_ == 1) return rank_ == 0 ? 1 : inline_[0];
+    const bool small_matrix =
+        rank_ == 2 && static_cast<std::uint64_t>(inline_[0] | inline_[1]) <= INT32_MAX;
+    return small_matrix ? inline_[0] * inline_[1] : count_elements();
+  }
   /// Whether one tensor could have both shapes.
   bool compatible_with(const Shape& other) const;
 
   bool operator==(const Shape& other) const {
-    return rank_ == other.rank_ && inline_ == other.inline_ && spilled_ == other.spilled_;
+    bool same = rank_ == other.rank_;
+    for (int axis = 0; axis < kInline; ++axis) same = same && inline_[axis] == other.inline_[axis];
+    return same && (rank_ <= kInline || *spilled_.dims == *other.spilled_.dims);
   }
 
  private:
   static constexpr int kInline = 4;  // Most shapes are copied without allocating.
 
+  // One pointer, copied deeply.
+  struct Spilled {
+    using Dims = std::array<std::int64_t, kMaxRank>;
+
+    Spilled() = default;
+    Spilled(const Spilled& other)
+        : dims(other.dims ? std::make_unique<Dims>(*other.dims) : nullptr) {}
+    Spilled(Spilled&&) noexcept = default;
+    Spilled& operator=(const Spilled& other) {
+      if (dims || other.dims) *this = Spilled(other);
+      return *this;
+    }
+    Spilled& operator=(Spilled&&) noexcept = default;
+
+    std::unique_ptr<Dims> dims;
+  };
+
+  void push_back_slowly(std::int64_t dim);
+  std::int64_t count_elements() const;
+
   int rank_ = 0;
   std::array<std::int64_t, kInline> inline_{};
-  std::vector<std::int64_t> spilled_;
+  Spilled spilled_;
 };
 
 /// "[2,?]", or "<unknown>".

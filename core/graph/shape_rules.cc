@@ -10,9 +10,15 @@ constexpr std::int64_t kUnknown = Shape::kUnknown;
 
 bool differ(std::int64_t a, std::int64_t b) { return a != b && a != kUnknown && b != kUnknown; }
 
-std::vector<std::int64_t> vector_of(const Tensor& tensor, std::string_view what) {
+PerAxis<std::int64_t> vector_of(const Tensor& tensor, std::string_view what) {
   require_rank(tensor.shape(), 1, what);
-  return tensor.to_indices();
+  const bool narrow = tensor.dtype() == DType::int32;
+  if (!narrow && tensor.dtype() != DType::int64)
+    reject("expected int32 or int64 indices, found {}", tensor.type());
+  PerAxis<std::int64_t> values;
+  for (std::int64_t i = 0; i < tensor.size(); ++i)
+    values.push_back(narrow ? tensor.data<std::int32_t>()[i] : tensor.data<std::int64_t>()[i]);
+  return values;
 }
 
 // How many steps of `step` stay short of `distance`. Unsigned, since either may be INT64_MIN.
@@ -31,7 +37,7 @@ Slice::Axis slice_axis(std::int64_t dim, std::optional<std::int64_t> begin,
   const std::int64_t first = begin ? clamped(*begin) : step > 0 ? low : high;
   const std::int64_t last = end ? clamped(*end) : step > 0 ? high : low;
   const std::int64_t distance = std::max<std::int64_t>(step > 0 ? last - first : first - last, 0);
-  const auto count = static_cast<std::int64_t>(steps_within(distance, step));
+  const auto count = step == 1 ? distance : static_cast<std::int64_t>(steps_within(distance, step));
   return {first, count > 1 ? step : 1, count};
 }
 
@@ -82,7 +88,7 @@ Shape matmul_shape(const Shape& a, const Shape& b, bool transpose_a, bool transp
 }
 
 Shape transposed_shape(const Shape& input, const Tensor& permutation) {
-  const std::vector<std::int64_t> order = vector_of(permutation, "the permutation");
+  const auto order = vector_of(permutation, "the permutation");
   const auto rank = static_cast<int>(order.size());
   Shape result;
   std::uint64_t seen = 0;
@@ -99,12 +105,12 @@ Shape transposed_shape(const Shape& input, const Tensor& permutation) {
 }
 
 Shape reshaped_shape(const Shape& input, const Tensor& dims) {
-  std::vector<std::int64_t> wanted = vector_of(dims, "the new shape");
-  Shape asked(wanted);
-  const auto open = std::find(wanted.begin(), wanted.end(), kUnknown);
+  auto wanted = vector_of(dims, "the new shape");
+  Shape asked(wanted);  // One name for every result lets it be built in place.
+  auto* const open = std::find(wanted.begin(), wanted.end(), kUnknown);
   if (std::count(open, wanted.end(), kUnknown) > 1) reject("only one dimension may be -1");
   const std::int64_t size = input.elements();
-  if (size == kUnknown) return asked;
+  if (size == kUnknown || (open == wanted.end() && asked.elements() == size)) return asked;
   if (open != wanted.end()) {
     // As in TensorFlow, where the new shape has a zero, zeros on both sides are set aside.
     const bool has_zero = std::count(wanted.begin(), wanted.end(), 0) > 0;
@@ -117,11 +123,11 @@ Shape reshaped_shape(const Shape& input, const Tensor& dims) {
     };
     *open = product(input) / product(asked);
   }
-  Shape result(wanted);
-  if (result.elements() != size) {
+  if (Shape(wanted).elements() != size) {
     reject("cannot reshape a tensor with {} elements to shape [{}]", size, join(asked, ","));
   }
-  return result;
+  asked = Shape(wanted);
+  return asked;
 }
 
 Shape shape_from(const Tensor& dims) {
@@ -201,20 +207,25 @@ Shape reduced_shape(const Shape& input, const Tensor& axes, bool keep_dims) {
   return result;
 }
 
+SliceBits::SliceBits(const Attrs& attrs)
+    : begin(attrs.get_or<std::int64_t>("begin_mask", 0)),
+      end(attrs.get_or<std::int64_t>("end_mask", 0)),
+      ellipsis(attrs.get_or<std::int64_t>("ellipsis_mask", 0)),
+      new_axis(attrs.get_or<std::int64_t>("new_axis_mask", 0)),
+      shrink_axis(attrs.get_or<std::int64_t>("shrink_axis_mask", 0)) {}
+
 Slice resolve_slice(const Shape& input, const Tensor& begin, const Tensor& end,
-                    const Tensor& strides, const Attrs& masks) {
-  const std::vector<std::int64_t> begins = vector_of(begin, "'begin'");
-  const std::vector<std::int64_t> ends = vector_of(end, "'end'");
-  const std::vector<std::int64_t> steps = vector_of(strides, "'strides'");
+                    const Tensor& strides, const SliceBits& masks) {
+  const auto begins = vector_of(begin, "'begin'");
+  const auto ends = vector_of(end, "'end'");
+  const auto steps = vector_of(strides, "'strides'");
   const size_t entries = steps.size();
   if (begins.size() != entries || ends.size() != entries || entries >= Shape::kMaxRank) {
     reject("'begin', 'end' and 'strides' must have one length, below {}", Shape::kMaxRank);
   }
-  const auto mask = [&](std::string_view name) {
-    return masks.get_or<std::int64_t>(name, 0) & ((std::uint64_t{1} << entries) - 1);
-  };
-  const std::uint64_t ellipsis = mask("ellipsis_mask");
-  const std::uint64_t new_axis = mask("new_axis_mask") & ~ellipsis;
+  const std::uint64_t used = (std::uint64_t{1} << entries) - 1;
+  const std::uint64_t ellipsis = masks.ellipsis & used;
+  const std::uint64_t new_axis = masks.new_axis & used & ~ellipsis;
   if (std::popcount(ellipsis) > 1) reject("a slice may have only one ellipsis");
   const int indexed = static_cast<int>(entries) - std::popcount(ellipsis | new_axis);
   if (indexed > input.rank()) reject("{} indices are too many for shape {}", indexed, input);
@@ -233,11 +244,11 @@ Slice resolve_slice(const Shape& input, const Tensor& begin, const Tensor& end,
       slice.shape.push_back(1);
     } else if (steps[i] == 0) {
       reject("strides[{}] must not be zero", i);
-    } else if (has(mask("shrink_axis_mask"))) {
+    } else if (has(masks.shrink_axis)) {
       slice.axes.push_back(single_index(next_dim(), begins[i], steps[i]));
     } else {
-      keep(slice_axis(next_dim(), has(mask("begin_mask")) ? std::nullopt : std::optional(begins[i]),
-                      has(mask("end_mask")) ? std::nullopt : std::optional(ends[i]), steps[i]));
+      keep(slice_axis(next_dim(), has(masks.begin) ? std::nullopt : std::optional(begins[i]),
+                      has(masks.end) ? std::nullopt : std::optional(ends[i]), steps[i]));
     }
   }
   while (std::ssize(slice.axes) < input.rank()) keep({0, 1, next_dim()});

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/graph/attrs.h"
+#include "core/graph/per_axis.h"
 
 namespace placelab {
 
@@ -35,11 +36,20 @@ struct Slice {
     std::int64_t step;
     std::int64_t count;
   };
-  std::vector<Axis> axes;  ///< One for each axis of the input.
-  Shape shape;             ///< With new axes, and without shrunk ones.
+  PerAxis<Axis> axes;  ///< One for each axis of the input.
+  Shape shape;         ///< With new axes, and without shrunk ones.
+};
+struct SliceBits {
+  explicit SliceBits(const Attrs& attrs);
+
+  std::uint64_t begin;
+  std::uint64_t end;
+  std::uint64_t ellipsis;
+  std::uint64_t new_axis;
+  std::uint64_t shrink_axis;
 };
 /// `input` must have a rank.
 Slice resolve_slice(const Shape& input, const Tensor& begin, const Tensor& end,
-                    const Tensor& strides, const Attrs& masks);
+                    const Tensor& strides, const SliceBits& masks);
 
 }  // namespace placelab

@@ -8,12 +8,12 @@ Tensor Tensor::allocate(DType dtype, const Shape& shape, Memory& memory) {
   Tensor tensor;
   tensor.type_ = {dtype, shape};
   tensor.size_ = shape.elements();
-  const std::optional<std::int64_t> bytes = tensor.type_.bytes();
-  if (!bytes) {
-    if (size_of(dtype) == 0) reject_dtype(dtype);
-    reject("a tensor needs a fully known shape, not {}", shape);
-  }
-  tensor.buffer_ = memory.allocate(*bytes);
+  const int width = size_of(dtype);
+  if (width == 0) reject_dtype(dtype);
+  if (tensor.size_ < 0) reject("a tensor needs a fully known shape, not {}", shape);
+  // No element is wider than 16 bytes, so only a huge tensor needs the check for overflow.
+  tensor.buffer_ =
+      memory.allocate(tensor.size_ < INT64_MAX / 16 ? tensor.size_ * width : *tensor.type_.bytes());
   return tensor;
 }
 

@@ -75,6 +75,15 @@ class Tensor {
   static Tensor allocate(DType dtype, const Shape& shape, Memory& memory = Memory::host());
   /// `lent` is a borrowed buffer with room for the shape.
   static Tensor borrow(DType dtype, const Shape& shape, Buffer& lent);
+  /// Becomes `size` elements of `whole` from `first` on, which must be 0 unless that is borrowed.
+  /// `shape` must have that many.
+  void view(const Tensor& whole, std::int64_t first, const Shape& shape, std::int64_t size) {
+    type_.dtype = whole.dtype();
+    type_.shape = shape;
+    size_ = size;
+    offset_ = whole.offset_ + (first == 0 ? 0 : first * size_of(dtype()));
+    buffer_ = whole.buffer_;
+  }
   /// The same value, in memory that may be held past the end of the step.
   Tensor kept() const { return buffer().borrowed ? copied_to(Memory::host()) : *this; }
   /// Shares the data if it is in `target` already.
@@ -89,7 +98,7 @@ class Tensor {
   /// Unchecked, and perhaps a device address.
   template <class T = void>
   T* data() const {
-    return static_cast<T*>(buffer().data);
+    return static_cast<T*>(static_cast<void*>(static_cast<std::byte*>(buffer().data) + offset_));
   }
 
  private:
@@ -99,6 +108,7 @@ class Tensor {
 
   TensorType type_;
   std::int64_t size_ = 0;
+  std::int64_t offset_ = 0;  // In bytes. Only in a borrowed buffer is it ever more than 0.
   BufferRef buffer_;
 };
 

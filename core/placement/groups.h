@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/graph/large_vector.h"
 #include "core/placement/target.h"
 
 namespace placelab {
@@ -33,7 +34,7 @@ class Groups {
 
   /// For the nodes from `first` on, which add() then takes in order.
   Groups(NodeId first, NodeId end, bool soft) : first_(first), soft_(soft) {
-    members_.reserve(end - first);
+    reserve_large(members_, end - first);
   }
 
   void add(const Group& group);

@@ -29,6 +29,38 @@ class Collective {
                           const std::vector<std::vector<Tensor>>& sums) = 0;
 };
 
+struct Block;
+struct Node;
+struct Step;
+
+/// Elementwise steps that follow one another, run in as few passes over memory as their shapes
+/// allow. Each result has the very bits that it would have without. Not thread-safe.
+class Fusion {
+ public:
+  virtual ~Fusion() = default;
+  /// Does what the steps would, clearing their dead slots too. False, with nothing done, if some
+  /// shapes do not fit together. If it throws, the slots are left in any state.
+  virtual bool run(Tensor* slots) = 0;
+  /// After run(): the position of the last step in the same pass as that at `position`.
+  virtual size_t last_in_pass(size_t position) const = 0;
+};
+
+struct ElementwiseStep {
+  const Step* step;
+  int formula;  ///< As its kernel was registered.
+};
+
+/// A loop's condition or body, if all its steps are kernels on the host. Constants are left out.
+struct HostBlock {
+  struct Op {
+    const Step* step;
+    const Node* node;
+    int formula;
+  };
+  const Block* block = nullptr;
+  std::vector<Op> ops;
+};
+
 /// What the executor needs of a device. Kernels know more of their own. Thread-safe.
 class Device {
  public:
@@ -50,6 +82,18 @@ class Device {
   virtual std::int64_t launches() const { return 0; }
   /// `members` has this device among them. Null if they have no better way than copies.
   virtual std::unique_ptr<Collective> join(std::span<Device* const> /*members*/) { return nullptr; }
+  /// Every CPU has this. Both arguments must outlive the result, and so must the tensors in
+  /// the slots that are marked as `constant`.
+  virtual std::unique_ptr<Fusion> fuse(std::span<const ElementwiseStep> /*steps*/,
+                                       const std::vector<bool>& /*constant*/) {
+    return nullptr;
+  }
+  /// Runs the rest of a loop whose variables are in the body's argument slots, and have kept their
+  /// shapes. False, with nothing done, if it has no quicker way than the executor's.
+  virtual bool finish_loop(const HostBlock& /*condition*/, const HostBlock& /*body*/,
+                           const std::vector<bool>& /*constant*/, Tensor* /*slots*/) {
+    return false;
+  }
   /// For one of `ways` threads that compute at once: meanwhile its kernels use that share of the
   /// cores.
   virtual Scope share_threads(int /*ways*/) {

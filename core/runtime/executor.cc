@@ -5,6 +5,9 @@
 namespace placelab {
 namespace {
 
+// After this many trips, planning a loop is likely to pay.
+constexpr std::int64_t kHotTrips = 16;
+
 template <class T>
 T only_value(const Tensor& tensor, const Node& node) {
   if (tensor.size() != 1) {
@@ -15,40 +18,151 @@ T only_value(const Tensor& tensor, const Node& node) {
 
 }  // namespace
 
-// The state of one step. Every body has slots of its own, so one array holds them all.
+// The state of one step, which the next may use again unless this one failed. Every body has slots
+// of its own, so one array holds them all.
 class Executor::Run {
  public:
-  Run(const Executor& executor, Recorder* recorder)
-      : executor_(executor),
-        placement_(*executor.placement_),
-        recorder_(recorder),
-        slots_(executor.plan_.slots.size()) {}
+  explicit Run(const Executor& executor)
+      : executor_(executor), placement_(*executor.placement_), slots_(executor.plan_.slots.size()) {
+    load_constants(executor.code_);
+    for (const std::vector<ElementwiseStep>& steps : executor.fusions_)
+      fusions_.push_back(executor.devices_[0].fuse(steps, executor.constant_));
+  }
 
-  // Takes the block's arguments from `values`, and leaves its results there.
-  void block(const Block& block, const std::vector<Instruction>& code,
-             std::vector<Tensor>& values) {
-    for (size_t i = 0; i < values.size(); ++i) slots_[block.arguments[i]] = std::move(values[i]);
-    clear(block.unused);
-    for (const Instruction& instruction : code) {
-      if (recorder_ == nullptr) {
-        execute(instruction);
-      } else {
-        record(instruction);
-      }
-      clear(instruction.step->dead);
-    }
-    gather(block.results, values);
-    clear(block.results);
+  void step(std::vector<Tensor>& values, Recorder* recorder) {
+    recorder_ = recorder;
+    block(executor_.plan_.main, executor_.code_, values);
   }
 
  private:
-  void clear(const std::vector<SlotId>& ids) {
-    for (const SlotId id : ids) slots_[id].reset();
+  void load_constants(const Code& code) {
+    for (const Instruction& constant : code.constants) execute(constant);
+    for (const Instruction& instruction : code.instructions) {
+      for (const Code& inner : instruction.blocks) load_constants(inner);
+    }
   }
 
-  void gather(std::span<const SlotId> ids, std::vector<Tensor>& values) const {
-    values.clear();
-    for (const SlotId id : ids) values.push_back(slots_[id]);
+  // Takes the block's arguments from `values`, and leaves its results there.
+  void block(const Block& block, const Code& code, std::vector<Tensor>& values) {
+    for (size_t i = 0; i < values.size(); ++i) slots_[block.arguments[i]] = std::move(values[i]);
+    clear(block.unused);
+    run(code);
+    take_results(block, code, values);
+  }
+
+  void take_results(const Block& block, const Code& code, std::vector<Tensor>& values) {
+    values.resize(block.results.size());
+    for (size_t i = 0; i < values.size(); ++i) {
+      Tensor& result = slots_[block.results[i]];
+      code.moves[i] ? values[i] = std::move(result) : values[i] = result;
+    }
+  }
+
+  // A loop's variables live in its body's argument slots, and its condition borrows those it reads.
+  void loop(const Instruction& instruction, std::vector<Tensor>& values, const Node& node) {
+    const Step& step = *instruction.step;
+    const std::vector<SlotId>& state = step.blocks[1].arguments;
+    const Code& body = instruction.blocks[1];
+    for (size_t i = 0; i < state.size(); ++i) slots_[state[i]] = std::move(values[i]);
+    const HostBlock& condition = instruction.blocks[0].on_host;
+    const bool may_finish =
+        recorder_ == nullptr && condition.block != nullptr && body.on_host.block != nullptr;
+    for (std::int64_t trip = 0;; ++trip) {
+      if (trip == kHotTrips && may_finish &&
+          executor_.devices_[0].finish_loop(condition, body.on_host, executor_.constant_,
+                                            slots_.data()))
+        break;
+      if (!holds(step.blocks[0], instruction.blocks[0], state, node)) break;
+      const Block& block = step.blocks[1];
+      clear(block.unused);
+      run(body);
+      if (recorder_ != nullptr) record_handovers(block.results, node);
+      if (body.permutes) take_results(block, body, values);
+      for (const size_t i : body.changes) {
+        Tensor& next = body.permutes ? values[i] : slots_[block.results[i]];
+        body.permutes || body.moves[i] ? slots_[state[i]] = std::move(next)
+                                       : slots_[state[i]] = next;
+        check_invariant(step, i, slots_[state[i]], node);
+      }
+    }
+    for (size_t i = 0; i < state.size(); ++i) values[i] = std::move(slots_[state[i]]);
+  }
+
+  bool holds(const Block& block, const Code& code, const std::vector<SlotId>& state,
+             const Node& loop) {
+    for (const size_t i : code.reads) slots_[block.arguments[i]] = slots_[state[i]];
+    run(code);
+    if (recorder_ != nullptr) record_handovers(block.results, loop);
+    Tensor& verdict = slots_[block.results[0]];
+    const bool result = only_value<bool>(verdict, loop);
+    if (code.moves[0]) verdict.reset();
+    return result;
+  }
+
+  void run(const Code& code) {
+    if (recorder_ != nullptr) return run_recorded(code);
+    const Instruction* const end = code.instructions.data() + code.instructions.size();
+    for (const Instruction* next = code.instructions.data(); next != end;) {
+      if (next->fusion >= 0 && run_fusion(*next)) {
+        next += executor_.fusions_[next->fusion].size();
+        continue;
+      }
+      execute(*next);
+      clear(next++->step->dead);
+    }
+  }
+
+  void run_recorded(const Code& code) {
+    for (const Instruction& constant : code.constants)
+      recorder_->op(describe(*constant.step), *constant.worker, [] {});
+    for (size_t i = 0; i < code.instructions.size();) {
+      const Instruction& next = code.instructions[i];
+      if (next.fusion >= 0) {
+        i += record_fusion(
+            std::span(code.instructions).subspan(i, executor_.fusions_[next.fusion].size()));
+        continue;
+      }
+      record(next);
+      clear(code.instructions[i++].step->dead);
+    }
+  }
+
+  // If the shapes do not fit, the ops are left to run singly, so that the right one says so.
+  bool run_fusion(const Instruction& first) {
+    try {
+      return fusions_[first.fusion]->run(slots_.data());
+    } catch (const Error& error) {
+      const Node& node = placement_.graph.nodes[first.step->node];
+      throw Error(error.code(), "node '{}' ({}) on {}, or one fused with it: {}", node.name,
+                  node.op, placement_.target.brief(placement_.nodes[first.step->node].device),
+                  error.what());
+    }
+  }
+
+  size_t record_fusion(std::span<const Instruction> fused) {
+    const auto singly = [&] {
+      for (const Instruction& instruction : fused) {
+        execute(instruction);
+        clear(instruction.step->dead);
+      }
+    };
+    for (const Instruction& instruction : fused) {
+      recorder_->op(describe(*instruction.step), *instruction.worker, [&] {
+        if (&instruction == &fused.back() && !run_fusion(fused[0])) singly();
+      });
+    }
+    const Fusion& fusion = *fusions_[fused[0].fusion];
+    const std::span<Trace::Op> ops = recorder_->last_ops(fused.size());
+    for (size_t i = 0; i < ops.size(); ++i) {
+      const size_t last = fusion.last_in_pass(i);
+      if (last != i || (i > 0 && fusion.last_in_pass(i - 1) == last))
+        ops[i].fused_into = ops[last].node.name;
+    }
+    return fused.size();
+  }
+
+  void clear(const std::vector<SlotId>& ids) {
+    for (const SlotId id : ids) slots_[id].reset();
   }
 
   void execute(const Instruction& instruction) {
@@ -78,42 +192,41 @@ class Executor::Run {
   void control(const Instruction& instruction) {
     const Step& step = *instruction.step;
     const Node& node = placement_.graph.nodes[step.node];
-    const auto run = [&](size_t index, std::vector<Tensor>& values) {
-      block(step.blocks[index], instruction.blocks[index], values);
-      if (recorder_ != nullptr) record_handovers(step.blocks[index].results, node);
-    };
     const bool branches = step.kind == Step::Kind::branch;
     const size_t chosen = branches ? choose(slots_[step.inputs[0]], step.blocks.size(), node) : 0;
     std::vector<Tensor> values;
-    gather(std::span(step.inputs).subspan(branches ? 1 : 0), values);
+    for (const SlotId id : std::span(step.inputs).subspan(branches ? 1 : 0))
+      values.push_back(slots_[id]);
     clear(step.dead);  // Early, so that the body may update its arguments in place.
     if (step.kind == Step::Kind::loop) {
-      std::vector<Tensor> verdict;
-      for (run(0, verdict = values); only_value<bool>(verdict[0], node); run(0, verdict = values)) {
-        run(1, values);
-        check_invariants(step, values, node);
-      }
+      loop(instruction, values, node);
     } else {
-      run(chosen, values);
+      block(step.blocks[chosen], instruction.blocks[chosen], values);
+      if (recorder_ != nullptr) record_handovers(step.blocks[chosen].results, node);
     }
     for (size_t i = 0; i < values.size(); ++i) slots_[step.outputs[i]] = std::move(values[i]);
   }
 
   // The builder could not, if it did not know the body's shapes.
-  void check_invariants(const Step& loop, const std::vector<Tensor>& values,
-                        const Node& node) const {
-    for (size_t i = 0; i < values.size(); ++i) {
-      const Shape& invariant = executor_.plan_.slots[loop.outputs[i]].type.shape;
-      if (invariant.compatible_with(values[i].shape())) continue;
-      reject("variable {} of loop '{}' started with shape {}, and now has shape {}", i, node.name,
-             invariant, values[i].shape());
-    }
+  void check_invariant(const Step& loop, size_t index, const Tensor& value,
+                       const Node& node) const {
+    const Shape& invariant = executor_.plan_.slots[loop.outputs[index]].type.shape;
+    if (invariant == value.shape() || invariant.compatible_with(value.shape())) return;
+    reject("variable {} of loop '{}' started with shape {}, and now has shape {}", index, node.name,
+           invariant, value.shape());
   }
 
   static size_t choose(const Tensor& selector, size_t branches, const Node& node) {
     if (selector.dtype() == DType::boolean) return only_value<bool>(selector, node) ? 0 : 1;
     const auto index = only_value<std::int32_t>(selector, node);
     return index < 0 ? branches - 1 : std::min<size_t>(index, branches - 1);
+  }
+
+  Trace::Op describe(const Step& step) const {
+    Trace::Op op{placement_.describe(step.node)};
+    for (const SlotId input : step.inputs)
+      op.inputs.push_back(placement_.graph.tensor_name(executor_.plan_.slots[input].tensor));
+    return op;
   }
 
   void record(const Instruction& instruction) {
@@ -126,11 +239,7 @@ class Executor::Run {
           step.node == kNoNode ? "" : placement_.graph.nodes[step.node].name;
       recorder_->transfer(std::move(copy), consumer, work);
     } else if (step.kind == Step::Kind::kernel) {
-      Trace::Op op{placement_.describe(step.node)};
-      for (const SlotId input : step.inputs) {
-        op.inputs.push_back(placement_.graph.tensor_name(executor_.plan_.slots[input].tensor));
-      }
-      recorder_->op(std::move(op), *instruction.worker, work);
+      recorder_->op(describe(step), *instruction.worker, work);
     } else {
       // A loop takes all its inputs, a branch its selector, and a call only passes them on.
       const size_t taken = step.kind == Step::Kind::loop     ? step.inputs.size()
@@ -149,14 +258,18 @@ class Executor::Run {
 
   const Executor& executor_;
   const Placement& placement_;
-  Recorder* recorder_;
+  Recorder* recorder_ = nullptr;
   std::vector<Tensor> slots_;
+  std::vector<std::unique_ptr<Fusion>> fusions_;
 };
 
 Executor::Executor(std::shared_ptr<const Placement> placement, Plan plan, Devices devices,
-                   Resources& resources)
-    : placement_(std::move(placement)), plan_(std::move(plan)), devices_(std::move(devices)) {
-  code_ = compile(plan_.main, resources);
+                   Resources& resources, bool fuse)
+    : placement_(std::move(placement)),
+      plan_(std::move(plan)),
+      devices_(std::move(devices)),
+      constant_(plan_.slots.size()) {
+  code_ = compile(plan_.main, resources, fuse);
   std::set<DeviceId> memories;
   for (const Slot& slot : plan_.slots) memories.insert(slot.memory);
   for (const DeviceId memory : memories) {
@@ -164,26 +277,88 @@ Executor::Executor(std::shared_ptr<const Placement> placement, Plan plan, Device
   }
 }
 
-std::vector<Executor::Instruction> Executor::compile(const Block& block, Resources& resources) {
-  std::vector<Instruction> code;
-  for (const Step& step : block.steps) {
-    Instruction& instruction = code.emplace_back(Instruction{&step});
-    for (const Block& inner : step.blocks) instruction.blocks.push_back(compile(inner, resources));
-    if (step.kind != Step::Kind::kernel) continue;
-    const Assignment& assignment = placement_->nodes[step.node];
-    instruction.kernel =
-        devices_.kernels().make(*assignment.kernel, placement_->graph.nodes[step.node],
-                                {resources, placement_->graph.origin(step.node)});
-    const bool on_host = placement_->works_on_host(step.node, assignment.device);
-    instruction.worker = &devices_[on_host ? 0 : assignment.device];
+Executor::~Executor() { delete idle_.load(); }
+
+Executor::Code Executor::compile(Block& block, Resources& resources, bool fuse) {
+  Code code;
+  for (Step& step : block.steps) {
+    Instruction instruction{&step};
+    for (Block& inner : step.blocks) instruction.blocks.push_back(compile(inner, resources, fuse));
+    bool constant = false;
+    if (step.kind == Step::Kind::kernel) {
+      const Assignment& assignment = placement_->nodes[step.node];
+      const Node& node = placement_->graph.nodes[step.node];
+      instruction.kernel = devices_.kernels().make(
+          *assignment.kernel, node, {resources, placement_->graph.origin(step.node)});
+      const bool on_host = placement_->works_on_host(step.node, assignment.device);
+      instruction.worker = &devices_[on_host ? 0 : assignment.device];
+      constant = node.op == "Const" && plan_.slots[step.outputs[0]].memory == kHostMemory;
+      if (constant) constant_[step.outputs[0]] = true;
+    }
+    std::erase_if(step.dead, [&](SlotId slot) { return constant_[slot]; });
+    (constant ? code.constants : code.instructions).push_back(std::move(instruction));
   }
+  if (fuse) {
+    find_fusions(code.instructions);
+    code.on_host = as_host_block(block, code.instructions);
+  }
+  const std::set<SlotId> unused(block.unused.begin(), block.unused.end());
+  const std::set<SlotId> arguments(block.arguments.begin(), block.arguments.end());
+  for (size_t i = 0; i < block.arguments.size(); ++i) {
+    if (!unused.contains(block.arguments[i])) code.reads.push_back(i);
+  }
+  const auto stays = [&](size_t i) {
+    return i < block.arguments.size() && block.results[i] == block.arguments[i];
+  };
+  for (size_t i = 0; i < block.results.size(); ++i)
+    code.permutes = code.permutes || (!stays(i) && arguments.contains(block.results[i]));
+  for (size_t i = 0; i < block.results.size(); ++i) {
+    if (code.permutes || !stays(i)) code.changes.push_back(i);
+  }
+  std::set<SlotId> later;
+  code.moves.resize(block.results.size());
+  for (size_t i = block.results.size(); i-- > 0;)
+    code.moves[i] = later.insert(block.results[i]).second && !constant_[block.results[i]];
   return code;
+}
+
+HostBlock Executor::as_host_block(const Block& block,
+                                  const std::vector<Instruction>& instructions) const {
+  HostBlock result{&block};
+  for (const Instruction& instruction : instructions) {
+    const Step& step = *instruction.step;
+    if (step.kind != Step::Kind::kernel || &instruction.worker->memory() != &Memory::host())
+      return {};
+    result.ops.push_back({&step, &placement_->graph.nodes[step.node],
+                          devices_.kernels().formula(*placement_->nodes[step.node].kernel)});
+  }
+  return result;
+}
+
+void Executor::find_fusions(std::vector<Instruction>& instructions) {
+  bool open = false;
+  for (Instruction& instruction : instructions) {
+    const Step& step = *instruction.step;
+    const bool on_host =
+        step.kind == Step::Kind::kernel && &instruction.worker->memory() == &Memory::host();
+    const int formula =
+        on_host ? devices_.kernels().formula(*placement_->nodes[step.node].kernel) : -1;
+    if (!std::exchange(open, formula >= 0) && open) {
+      instruction.fusion = static_cast<int>(fusions_.size());
+      fusions_.emplace_back();
+    }
+    if (open) fusions_.back().push_back({&step, formula});
+  }
 }
 
 std::vector<Tensor> Executor::run(std::vector<Tensor> feeds, Recorder* recorder) const {
   std::exception_ptr failure;
   try {
-    Run(*this, recorder).block(plan_.main, code_, feeds);
+    std::unique_ptr<Run> state(idle_.exchange(nullptr));
+    if (!state) state = std::make_unique<Run>(*this);
+    state->step(feeds, recorder);
+    state.reset(idle_.exchange(state.release()));
+
   } catch (...) {
     failure = std::current_exception();
   }

@@ -1,6 +1,7 @@
 // Internal.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -17,7 +18,8 @@ class Executor {
  public:
   /// `resources` must outlive the executor.
   Executor(std::shared_ptr<const Placement> placement, Plan plan, Devices devices,
-           Resources& resources);
+           Resources& resources, bool fuse);
+  ~Executor();
 
   const Placement& placement() const { return *placement_; }
   const std::shared_ptr<const Placement>& shared_placement() const { return placement_; }
@@ -30,21 +32,40 @@ class Executor {
  private:
   class Run;
 
+  struct Code;
+
   // A step, with what running it needs looked up.
   struct Instruction {
     const Step* step;
     Kernel kernel;
     Device* worker = nullptr;
-    std::vector<std::vector<Instruction>> blocks;
+    std::vector<Code> blocks;
+    int fusion = -1;  // If it is the first of some elementwise steps: their number in fusions_.
   };
 
-  std::vector<Instruction> compile(const Block& block, Resources& resources);
+  struct Code {
+    std::vector<Instruction> constants;  // On the host. They run once, and keep their slots.
+    std::vector<Instruction> instructions;
+    std::vector<size_t> reads;  // The arguments that anything needs.
+    std::vector<bool> moves;    // By result: whether its slot is then done with.
+    // As a loop's body: whether it returns an argument in another place, and what it must store.
+    bool permutes = false;
+    std::vector<size_t> changes;
+    HostBlock on_host;  // With no block, unless it is one and ops may be fused.
+  };
+
+  Code compile(Block& block, Resources& resources, bool fuse);
+  HostBlock as_host_block(const Block& block, const std::vector<Instruction>& instructions) const;
+  void find_fusions(std::vector<Instruction>& instructions);
 
   std::shared_ptr<const Placement> placement_;
   Plan plan_;
   Devices devices_;
   std::vector<Device*> queues_;  // The GPUs that the plan uses.
-  std::vector<Instruction> code_;
+  std::vector<bool> constant_;   // By slot.
+  std::vector<std::vector<ElementwiseStep>> fusions_;
+  Code code_;
+  mutable std::atomic<Run*> idle_ = nullptr;  // Owned. It spares the next step its allocations.
 };
 
 }  // namespace placelab

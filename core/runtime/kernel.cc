@@ -8,7 +8,8 @@ KernelRegistry::KernelRegistry() : catalog_(std::make_shared<Catalog>()) {
   for (const OpDef& def : op_table()) catalog_->add(def.signature);
 }
 
-void KernelRegistry::add(KernelDef def, KernelFactory factory) {
+void KernelRegistry::add(KernelDef def, KernelFactory factory, int formula) {
+  formulas_.push_back(formula);
   catalog_->add(std::move(def));
   factories_.push_back(std::move(factory));
 }

@@ -28,6 +28,8 @@ class Call {
     return std::find(dead.begin(), dead.end(), step_.inputs[port]) != dead.end() &&
            input(port).unique();
   }
+  /// For an input that the kernel owns. It is then gone.
+  Tensor&& take_input(int port) const { return std::move(slots_[step_.inputs[port]]); }
   /// Gives the first output fresh memory, and returns it.
   Tensor& allocate(DType dtype, const Shape& shape) const {
     return output() = Tensor::allocate(dtype, shape, worker_.memory());
@@ -51,7 +53,9 @@ class KernelRegistry {
   KernelRegistry();
 
   /// `factory` is empty for an op that is only placed, as control flow is.
-  void add(KernelDef def, KernelFactory factory);
+  /// An elementwise kernel has the number of its `formula`, so that it can be fused.
+  void add(KernelDef def, KernelFactory factory, int formula = -1);
+  int formula(const KernelDef& def) const { return formulas_[def.id]; }
   std::shared_ptr<const Catalog> catalog() const { return catalog_; }
   bool can_run(const KernelDef& def) const { return static_cast<bool>(factories_[def.id]); }
   Kernel make(const KernelDef& def, const Node& node, const NodeState& state) const;
@@ -59,6 +63,7 @@ class KernelRegistry {
  private:
   std::shared_ptr<Catalog> catalog_;
   std::vector<KernelFactory> factories_;
+  std::vector<int> formulas_;
 };
 
 /// Runs a kernel. An Error from it gains the node's name; other exceptions pass unchanged.

@@ -19,6 +19,9 @@ class Recorder {
   void op(Trace::Op op, Device& worker, const std::function<void()>& work);
   void transfer(Copy copy, std::string consumer, const std::function<void()>& work);
 
+  /// The last `count` ops that were noted.
+  std::span<Trace::Op> last_ops(size_t count) { return std::span(trace_.ops).last(count); }
+
   void handover(std::string tensor, std::string node) {
     trace_.handovers.emplace(std::move(tensor), std::move(node));
   }

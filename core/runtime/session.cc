@@ -71,10 +71,11 @@ class Session::State {
   CostPlanner& planner() {
     if (planner_) return *planner_;
     if (options_.loop_trips < 1) reject("loop_trips must be at least 1");
-    return planner_.emplace(load_profile(options_.machine, options_.host),
-                            CostOptions{.assumptions = {.loop_trips = options_.loop_trips},
-                                        .override = options_.override},
-                            devices_, resources_);
+    return planner_.emplace(
+        load_profile(options_.machine, options_.host),
+        CostOptions{.assumptions = {.loop_trips = options_.loop_trips, .fuse = options_.fuse},
+                    .override = options_.override},
+        devices_, resources_);
   }
 
   const Prepared& prepare(Key key, const Feeds& feeds) {
@@ -98,7 +99,8 @@ class Session::State {
   Prepared make_prepared(const PlanRequest& request, const Feeds& feeds) {
     Plan plan = make_plan(shared_->graph, *placement_, request);
     if (options_.policy == Policy::tensorflow) {
-      return {std::make_shared<const Executor>(placement_, std::move(plan), devices_, resources_)};
+      return {std::make_shared<const Executor>(placement_, std::move(plan), devices_, resources_,
+                                               options_.fuse)};
     }
     Improvement best = planner().improve(*placement_, plan, shapes_of(feeds));
     if (planner().settle(best.placement, plan)) {
@@ -108,7 +110,8 @@ class Session::State {
     }
     plan = make_plan(shared_->graph, best.placement, request);
     const auto placement = std::make_shared<const Placement>(std::move(best.placement));
-    return {std::make_shared<const Executor>(placement, std::move(plan), devices_, resources_),
+    return {std::make_shared<const Executor>(placement, std::move(plan), devices_, resources_,
+                                             options_.fuse),
             std::move(best.estimate), planner().holdings()};
   }
 

@@ -34,6 +34,9 @@ struct SessionOptions {
   std::string host;
   /// How often a loop is taken to run, when a step is priced.
   int loop_trips = 10;
+  /// Runs elementwise ops that follow one another on the CPU in one pass over memory. It changes no
+  /// result, and no node's device.
+  bool fuse = true;
 };
 
 /// A value for any top-level tensor. It may be on a GPU already, which saves the copy.

@@ -35,7 +35,11 @@ std::string Trace::to_chrome_json() const {
 
   for (const Op& op : ops) {
     add(brief(op.node.device) + (op.emulated ? " (virtual: not a GPU's times)" : ""), op.node.name,
-        op, {{"op", op.node.op}, {"reason", op.node.reason}, {"host_memory", op.node.host_memory}});
+        op,
+        {{"op", op.node.op},
+         {"reason", op.node.reason},
+         {"host_memory", op.node.host_memory},
+         {"fused_into", op.fused_into}});
   }
   for (const Transfer& transfer : transfers) {
     const Copy& copy = transfer.copy;

@@ -33,7 +33,7 @@ void strided_slice(const Op& op) {
   }
   const auto resolve = [&](int side) {
     return resolve_slice(input, Tensor::of(first.at(side)), Tensor::of(last.at(side)), strides,
-                         op.node.attrs);
+                         SliceBits(op.node.attrs));
   };
   const Slice slice = resolve(0);
   op.out().shape = known ? slice.shape : common_shape(slice.shape, resolve(1).shape);

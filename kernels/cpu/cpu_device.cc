@@ -3,7 +3,9 @@
 #include <cstring>
 #include <fstream>
 
+#include "kernels/cpu/fusion.h"
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/hot_loop.h"
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/sum.h"
@@ -22,6 +24,7 @@ template <class Run>
 void for_each_run(const Walk& walk, const Run& run) {
   const int64_t length = walk.axes[walk.rank - 1].count;
   parallel_for(walk.size, kGrain, [&](int64_t begin, int64_t end) {
+    if (walk.rank == 1) return run(begin, walk.at(begin), end - begin);
     for (int64_t index = begin, count = 0; index < end; index += count) {
       count = std::min(end - index, index == begin ? length - index % length : length);
       run(index, walk.at(index), count);
@@ -83,6 +86,16 @@ class CpuDevice final : public Backend {
     return Scope([before] { set_thread_count(before); });
   }
 
+  std::unique_ptr<Fusion> fuse(std::span<const ElementwiseStep> steps,
+                               const std::vector<bool>& constant) override {
+    return make_fusion(*this, steps, constant);
+  }
+
+  bool finish_loop(const HostBlock& condition, const HostBlock& body,
+                   const std::vector<bool>& constant, Tensor* slots) override {
+    return finish_hot_loop(condition, body, constant, slots);
+  }
+
   void map(int formula, const Tensor& x, Tensor& y) override {
     const Loop loop = loops_.formulas[formula].dense;
     parallel_for(y.size(), kGrain, [&](int64_t begin, int64_t end) {
@@ -91,21 +104,18 @@ class CpuDevice final : public Backend {
   }
 
   void combine(int formula, const Tensor& x, const Tensor& y, Tensor& z) override {
-    const auto loop_for = [&](bool x_varies, bool y_varies) {
-      const FormulaLoops& all = loops_.formulas[formula];
-      return x_varies == y_varies ? all.dense : x_varies ? all.scalar_b : all.scalar_a;
-    };
+    const FormulaLoops& all = loops_.formulas[formula];
     const bool whole_x = x.size() == z.size();
     const bool whole_y = y.size() == z.size();
     if ((whole_x || x.size() == 1) && (whole_y || y.size() == 1)) {
-      const Loop loop = loop_for(whole_x, whole_y);
+      const Loop loop = all.choose(whole_x, whole_y);
       return parallel_for(z.size(), kGrain, [&](int64_t begin, int64_t end) {
         loop(element(x, whole_x ? begin : 0), element(y, whole_y ? begin : 0), element(z, begin),
              end - begin);
       });
     }
     const Walk walk = broadcast_walk(x.shape(), y.shape(), z.shape());
-    const Loop loop = loop_for(walk.axes[walk.rank - 1].a != 0, walk.axes[walk.rank - 1].b != 0);
+    const Loop loop = all.choose(walk.axes[walk.rank - 1].a != 0, walk.axes[walk.rank - 1].b != 0);
     for_each_run(walk, [&](int64_t index, Walk::Offsets from, int64_t count) {
       loop(element(x, from.a), element(y, from.b), element(z, index), count);
     });

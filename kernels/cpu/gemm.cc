@@ -16,6 +16,14 @@ void blas_gemm(Function function, const Gemm& g, const T* a, const T* b, T* c) {
            g.ldc);
 }
 
+// The least multiply-adds that are worth a thread.
+constexpr std::int64_t kSmallGrain = 100'000;
+
+// While `a` fits the nearest cache, the BLAS's packing only costs time, and it uses one thread.
+bool is_small(const Gemm& g) {
+  return !g.transpose_a && g.m >= 8 && std::int64_t{g.m} * g.k <= 96 * 96 && g.n <= 256;
+}
+
 void half_gemm(const Gemm& g) {
   constexpr int kWiden = find_formula("Cast", DType::float16, DType::float32);
   constexpr int kNarrow = find_formula("Cast", DType::float32, DType::float16);
@@ -56,6 +64,11 @@ void host_gemm(const Gemm& gemm) {
     case DType::float16:
       return half_gemm(gemm);
     case DType::float32:
+      if (is_small(gemm)) {
+        return parallel_for(
+            gemm.n, kSmallGrain / (std::int64_t{gemm.m} * gemm.k) + 1,
+            [&](std::int64_t begin, std::int64_t end) { loops().small_product(gemm, begin, end); });
+      }
       return blas_gemm(cblas_sgemm, gemm, gemm.a.as<float>(), gemm.b.as<float>(),
                        gemm.c.as<float>());
     case DType::float64:

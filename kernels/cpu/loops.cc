@@ -1,7 +1,10 @@
 // Highway includes this file once for each SIMD target.
 #include "kernels/cpu/loops.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
+#include <cstring>
 
 // Few CPUs without AVX2 are left, and they can do with the baseline.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4)
@@ -124,9 +127,65 @@ double sum_floats(const float* values, std::int64_t count) {
   return sum;
 }
 
+void stream(const void* source, void* target, std::int64_t bytes) {
+  const hn::ScalableTag<std::uint32_t> tag;
+  const auto* from = static_cast<const std::uint32_t*>(source);
+  auto* to = static_cast<std::uint32_t*>(target);
+  const auto lanes = static_cast<std::int64_t>(hn::Lanes(tag));
+  std::int64_t i = 0;
+  for (; 4 * (i + lanes) <= bytes; i += lanes) hn::Stream(hn::LoadU(tag, from + i), tag, to + i);
+  if (4 * i < bytes) std::memcpy(to + i, from + i, bytes - 4 * i);
+}
+
+// `Vectors` vectors of rows by `Columns` columns, summed in registers.
+template <int Vectors, int Columns, class Tag>
+HWY_INLINE void product_tile(const Gemm& g, Tag tag, std::int64_t row, std::int64_t column) {
+  const std::int64_t lanes = hn::Lanes(tag);
+  const std::int64_t b_down = g.transpose_b ? g.ldb : 1;
+  const std::int64_t b_across = g.transpose_b ? 1 : g.ldb;
+  const float* a = g.a.as<float>() + row;
+  const float* b = g.b.as<float>() + column * b_across;
+  std::array<hn::Vec<Tag>, Vectors * Columns> sums;
+  sums.fill(hn::Zero(tag));
+  for (int p = 0; p < g.k; ++p, a += g.lda, b += b_down) {
+#pragma GCC unroll 8
+    for (int j = 0; j < Columns; ++j) {
+      const auto factor = hn::Set(tag, b[j * b_across]);
+      for (int v = 0; v < Vectors; ++v)
+        sums[j * Vectors + v] =
+            hn::MulAdd(hn::LoadU(tag, a + v * lanes), factor, sums[j * Vectors + v]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int j = 0; j < Columns; ++j) {
+    for (int v = 0; v < Vectors; ++v)
+      hn::StoreU(sums[j * Vectors + v], tag,
+                 g.c.as<float>() + (column + j) * g.ldc + row + v * lanes);
+  }
+}
+
+template <int Columns>
+void product_columns(const Gemm& g, std::int64_t column) {
+  const hn::ScalableTag<float> tag;
+  const std::int64_t lanes = hn::Lanes(tag);
+  std::int64_t row = 0;
+  for (; row + 2 * lanes <= g.m; row += 2 * lanes) product_tile<2, Columns>(g, tag, row, column);
+  // The last vector may overlap the one before it, and gives the same values there.
+  for (; row < g.m && g.m >= lanes; row += lanes)
+    product_tile<1, Columns>(g, tag, std::min(row, g.m - lanes), column);
+  for (; row < g.m; ++row) product_tile<1, Columns>(g, hn::CappedTag<float, 1>(), row, column);
+}
+
+void small_product(const Gemm& g, std::int64_t begin, std::int64_t end) {
+  for (; begin + 6 <= end && begin + 8 != end; begin += 6) product_columns<6>(g, begin);
+  for (; begin + 4 <= end; begin += 4) product_columns<4>(g, begin);
+  for (; begin < end; ++begin) product_columns<1>(g, begin);
+}
+
 template <class... F>
 Loops make_loops(List<F...> /*formulas*/) {
-  return {{loops_for<F>()...}, sum_floats, hwy::TargetName(HWY_TARGET)};
+  return {{loops_for<F>()...}, sum_floats,    stream,
+          hwy::FlushStream,    small_product, hwy::TargetName(HWY_TARGET)};
 }
 
 const Loops* target_loops() {

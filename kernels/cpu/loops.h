@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/formulas.h"
+#include "kernels/layout.h"
 
 namespace placelab {
 
@@ -16,11 +17,21 @@ struct FormulaLoops {
   Loop dense;
   Loop scalar_a;  ///< For binary formulas: `a` is one element, which serves for all.
   Loop scalar_b;
+
+  Loop choose(bool a_varies, bool b_varies) const {
+    return a_varies == b_varies ? dense : a_varies ? scalar_b : scalar_a;
+  }
 };
 
 struct Loops {
   std::array<FormulaLoops, Formulas::kSize> formulas;
   double (*sum_floats)(const float* values, std::int64_t count);
+  /// Copies past the cache, to a `target` that is aligned to 64 bytes. Other threads see that only
+  /// after end_streaming().
+  void (*stream)(const void* source, void* target, std::int64_t bytes);
+  void (*end_streaming)();
+  /// Columns `begin` to `end` of a float32 product whose `a` is not transposed, without packing.
+  void (*small_product)(const Gemm& gemm, std::int64_t begin, std::int64_t end);
   const char* target;  ///< Such as "AVX2".
 };
 

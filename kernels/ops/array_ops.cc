@@ -25,7 +25,8 @@ Kernel constant(const Node& node, const NodeState& state) {
 void identity(const Call& call) { call.output() = call.input(0); }
 
 void reshape(const Call& call) {
-  call.output() = call.input(0).reshaped(reshaped_shape(call.input(0).shape(), call.input(1)));
+  const Tensor& x = call.input(0);
+  call.output().view(x, 0, reshaped_shape(x.shape(), call.input(1)), x.size());
 }
 
 Kernel shape(const Node& node, const NodeState& /*state*/) {
@@ -59,10 +60,11 @@ void range(const Call& call) {
 
 void gather(const Call& call, const Shape& shape, const Walk& walk) {
   const Tensor& x = call.input(0);
-  if (walk.size == x.size() && walk.rank == 1 && walk.axes[0].a >= 0) {
-    call.output() = x.reshaped(shape);  // Every element stays in its place.
-    return;
-  }
+  // Every element stays in its place. A view of a part would stop the whole from being updated in
+  // place or freed, and a borrowed buffer never is.
+  const bool in_place = walk.rank == 1 && (walk.axes[0].a == 1 || walk.size == 1) && walk.size > 0;
+  if (in_place && (walk.size == x.size() || x.buffer().borrowed))
+    return call.output().view(x, walk.start, shape, walk.size);
   Tensor& y = call.allocate(x.dtype(), shape);
   if (y.size() > 0) backend(call).gather(x, walk, y);
 }
@@ -74,10 +76,10 @@ void transpose(const Call& call) {
 }
 
 Kernel strided_slice(const Node& node, const NodeState& /*state*/) {
-  return [masks = node.attrs](const Call& call) {
+  return [masks = SliceBits(node.attrs)](const Call& call) {
     const Shape& input = call.input(0).shape();
     const Slice slice = resolve_slice(input, call.input(1), call.input(2), call.input(3), masks);
-    const std::vector<std::int64_t> strides = strides_of(input);
+    const PerAxis<std::int64_t> strides = strides_of(input);
     Walk walk;
     for (size_t i = 0; i < strides.size(); ++i) {
       walk.start += slice.axes[i].start * strides[i];
@@ -92,8 +94,11 @@ void scatter_update(const Call& call) {
   const Tensor& indices = call.input(1);
   const Tensor& updates = call.input(2);
   check_scatter(x.shape(), indices.shape(), updates.shape());
-  const bool shared_with_inputs = x.data() == updates.data() || x.data() == indices.data();
-  if (updates.size() == 0 || (call.owns_input(0) && !shared_with_inputs)) {
+  const bool shared_with_inputs =
+      &x.buffer() == &updates.buffer() || &x.buffer() == &indices.buffer();
+  if (call.owns_input(0) && !shared_with_inputs) {
+    call.output() = call.take_input(0);
+  } else if (updates.size() == 0) {
     call.output() = x;
   } else {
     Walk all;
@@ -102,11 +107,12 @@ void scatter_update(const Call& call) {
   }
   if (updates.size() == 0) return;
   ScatterLayout layout{.depth = static_cast<int>(indices.shape()[indices.shape().rank() - 1])};
-  for (int axis = 0; axis < x.shape().rank(); ++axis) {
-    layout.dims[axis] = x.shape()[axis];
-    if (axis >= layout.depth) layout.row_size *= x.shape()[axis];
+  const Shape& shape = call.output().shape();
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (axis < layout.depth) layout.dims[axis] = shape[axis];
+    if (axis >= layout.depth) layout.row_size *= shape[axis];
   }
-  layout.rows = updates.size() / layout.row_size;
+  layout.rows = updates.size() == layout.row_size ? 1 : updates.size() / layout.row_size;
   backend(call).scatter(indices, updates, layout, call.output());
 }
 

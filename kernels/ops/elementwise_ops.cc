@@ -39,12 +39,14 @@ void add_elementwise_kernels(KernelRegistry& registry) {
   for (int formula = 0; formula < Formulas::kSize; ++formula) {
     const FormulaInfo& info = kFormulas[formula];
     const bool cast = info.op == "Cast";
-    OpKernels kernels(registry, info.op, cast ? "SrcT" : "T",
-                      [formula](const Node&, const NodeState&) {
-                        return kFormulas[formula].inputs == 1
-                                   ? Kernel([formula](const Call& call) { unary(call, formula); })
-                                   : Kernel([formula](const Call& call) { binary(call, formula); });
-                      });
+    OpKernels kernels(
+        registry, info.op, cast ? "SrcT" : "T",
+        [formula](const Node&, const NodeState&) {
+          return kFormulas[formula].inputs == 1
+                     ? Kernel([formula](const Call& call) { unary(call, formula); })
+                     : Kernel([formula](const Call& call) { binary(call, formula); });
+        },
+        formula);
     if (cast) kernels.where("DstT", info.out);
     kernels.cpu({info.in});
     if (cast || info.in != DType::int32) {

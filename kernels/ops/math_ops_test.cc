@@ -9,8 +9,9 @@ class Math : public KernelTest {};
 RUN_ON(Math, "cpu", "virtual", "cuda");
 
 TEST_P(Math, MatMulMatchesFloat64) {
-  const std::vector<std::array<std::int64_t, 3>> sizes = {{1, 1, 1},    {2, 3, 5}, {4, 4, 4},
-                                                          {33, 65, 17}, {3, 0, 2}, {0, 2, 3}};
+  const std::vector<std::array<std::int64_t, 3>> sizes = {{1, 1, 1},    {2, 3, 5},    {4, 4, 4},
+                                                          {33, 65, 17}, {70, 64, 61}, {14, 9, 8},
+                                                          {3, 0, 2},    {0, 2, 3}};
   for (const DType dtype : kNumberTypes) {
     for (const auto& [m, k, n] : sizes) {
       for (const int flags : {0, 1, 2, 3}) {

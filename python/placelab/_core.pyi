@@ -23,6 +23,7 @@ class Session:
         policy: str,
         soft: bool,
         machine: str,
+        fuse: bool,
         /,
     ) -> None: ...
     @overload

@@ -24,8 +24,9 @@ class Session(_core.Session):
         gpus: int | None = None,
         soft: bool = False,
         machine: str = "t4",
+        fuse: bool = True,
     ) -> None:
-        super().__init__(*serialize(graph_def), virtual_gpus, gpus, policy, soft, machine)
+        super().__init__(*serialize(graph_def), virtual_gpus, gpus, policy, soft, machine, fuse)
 
 
 def convert(value: Any, name: str, dtype: str) -> NDArray[Any]:

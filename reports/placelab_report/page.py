@@ -118,6 +118,11 @@ def write_report(results: list[Results], folder: Path, lost: Sequence[str] = ())
             machines.append(result.machine)
     sections = _sections(results, machines)
     checks = _checks(sections)
+    races = [
+        (result.peers, machines.index(result.machine) + 1, plots.plot_races(result.peers))
+        for result in results
+        if result.peers
+    ]
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -137,6 +142,7 @@ def write_report(results: list[Results], folder: Path, lost: Sequence[str] = ())
         cases=_cases(results),
         sections=sections,
         checks=checks,
+        races=races,
         machines=machines,
         lost=lost,
     )
@@ -146,5 +152,7 @@ def write_report(results: list[Results], folder: Path, lost: Sequence[str] = ())
             _write(folder / chart.file, chart.png)
     for check in checks:
         _write(folder / f"predicted.{check.machine}.png", check.png)
+    for _, machine, png in races:
+        _write(folder / f"peers.{machine}.png", png)
     _write(folder / "index.html", page.encode(errors="replace"))
     return folder / "index.html"

@@ -1,6 +1,7 @@
 """Draws one panel of a sweep."""
 
 import io
+import re
 from typing import Any
 
 import matplotlib
@@ -10,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
 
 from .accuracy import Agreement
 from .panels import Line, Panel
+from .results import Race
 from .units import time_text
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
@@ -31,6 +33,7 @@ def _png(figure: Figure) -> bytes:
 
 def _draw_line(axes: Axes, line: Line, colour: str, verdict: str = "") -> None:
     measured = line.source == "measured"
+    name = re.sub(r", [\d.]+ GiB, sm_\d+$", "", line.series)  # A legend has no room for that.
     axes.plot(
         list(line.times),
         list(line.times.values()),
@@ -39,7 +42,7 @@ def _draw_line(axes: Axes, line: Line, colour: str, verdict: str = "") -> None:
         linewidth=1.8 if measured else 1.4,
         marker="o" if measured else "",
         markersize=3,
-        label=f" {line.series}, {line.source}" + (f": {verdict}" if verdict else ""),
+        label=f" {name}, {line.source}" + (f": {verdict}" if verdict else ""),
     )
     spread = [(p.x, min(p.samples_us), max(p.samples_us)) for p in line.points if p.samples_us]
     if spread:
@@ -122,4 +125,24 @@ def plot_agreement(parts: list[Agreement]) -> bytes:
             axis.set_minor_formatter(NullFormatter())
         axes.grid(color="#e4e4e4", linewidth=0.6)
         axes.legend(frameon=False)
+        return _png(figure)
+
+
+def plot_races(races: list[Race]) -> bytes:
+    """A PNG of our time over each peer's, with a row for each workload."""
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=SIZE, dpi=DPI)
+        axes = figure.add_axes((0.26, 0.27, 0.71, 0.71))
+        for i, name in enumerate(dict.fromkeys(name for race in races for name in race.ratios)):
+            rows = [row for row, race in enumerate(races) if name in race.ratios]
+            ratios = [races[row].ratios[name] for row in rows]
+            marker = "os^Dv<Px"[i % 8]
+            axes.plot(ratios, rows, marker, color=COLOURS[i % len(COLOURS)], label=f" {name}")
+        axes.axvline(1, color="black", linewidth=1)
+        axes.set(xscale="log", xlabel="our time over the other's; left of 1 is faster")
+        axes.set_yticks(range(len(races)), [race.workload for race in races])
+        axes.invert_yaxis()
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}"))
+        axes.grid(color="#e4e4e4", linewidth=0.6)
+        figure.legend(loc="lower center", ncols=3, frameon=False, fontsize=9.5)
         return _png(figure)

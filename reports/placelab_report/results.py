@@ -3,6 +3,7 @@
 import json
 from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
+from statistics import median
 from typing import Any, TypeVar
 
 FORMAT = 1
@@ -35,6 +36,23 @@ class Sweep:
     note: str
     x_label: str
     points: list[Point]
+
+
+@dataclass(frozen=True)
+class Race:
+    """One workload, timed in placelab and in its peers."""
+
+    workload: str
+    samples_us: dict[str, list[float]]  # By library.
+    targets: list[tuple[str, float, float]]  # What our time is divided by, that ratio, its target.
+
+    @property
+    def ratios(self) -> dict[str, float]:
+        """Our time over each other library's."""
+        times = {name: median(samples) for name, samples in self.samples_us.items()}
+        return {
+            name: times["placelab"] / time for name, time in times.items() if name != "placelab"
+        }
 
 
 @dataclass(frozen=True)
@@ -92,6 +110,7 @@ class Results:
     machine: dict[str, str]
     scenarios: list[Scenario]
     sweeps: list[Sweep]
+    peers: list[Race]
 
 
 def _record(kind: type[Record], row: dict[str, Any], **replaced: Any) -> Record:
@@ -135,6 +154,17 @@ def _sweep(row: dict[str, Any]) -> Sweep:
     return _record(Sweep, row, points=[_point(point) for point in row["points"]])
 
 
+def _race(row: dict[str, Any]) -> Race:
+    targets = [(str(t["against"]), float(t["ratio"]), float(t["target"])) for t in row["targets"]]
+    race = Race(str(row["workload"]), row["samples_us"], targets)
+    if (
+        not all(0 < time < 1e30 for times in race.samples_us.values() for time in times)
+        or not race.ratios
+    ):
+        raise ValueError(f"{race.workload!r} has no peer, or a time that is not positive")
+    return race
+
+
 def load(path: Path) -> Results:
     try:
         data = json.loads(path.read_bytes())
@@ -144,6 +174,7 @@ def load(path: Path) -> Results:
             {name: str(value) for name, value in data["machine"].items()},
             [_scenario(row) for row in data.get("scenarios", [])],
             [_sweep(row) for row in data.get("sweeps", [])],
+            [_race(row) for row in data.get("peers", [])],
         )
     except KeyError as error:
         raise BadResults(f"{path} is not a result file: {error} is missing") from error

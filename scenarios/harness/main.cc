@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <cstring>
 
+#include "scenarios/harness/faults.h"
 #include "scenarios/harness/picture.h"
 
 namespace placelab::scenarios {
@@ -70,6 +71,26 @@ Json run_apart(const Registration& entry, const Options& options) {
   return result;
 }
 
+// The scenarios' own checks do not count here, since their callbacks are run more than they expect.
+int run_faults(const std::vector<std::string>& names, int limit) {
+  FaultTally tally;
+  for (const Registration* entry : registry()) {
+    if (!names.empty() && std::count(names.begin(), names.end(), entry->name) == 0) continue;
+    Scenario scenario(false, "");
+    scenario.after_step = [&](const Outputs& fetches, const Feeds& feeds) {
+      try_faults(fetches, feeds, limit, tally);
+    };
+    try {
+      entry->body(scenario);
+    } catch (const Skip& skip) {
+      fmt::print("skipped {}: {}\n", entry->name, skip.why);
+    }
+    if (!tally.failures.empty()) reject("{}: {}", entry->name, join(tally.failures, "\n"));
+  }
+  fmt::print("{} faults and {} orders of streams, all survived\n", tally.injected, tally.shuffled);
+  return tally.injected > 0 ? 0 : 1;
+}
+
 int run_all(const Options& options) {
   const auto& [names, driver, output, export_folder, quiet] = options;
   Json results = Json::array();
@@ -111,13 +132,16 @@ int main(int argc, char** argv) {
   app.add_option("--export", options.export_folder,
                  "Write each graph into this folder, as a GraphDef")
       ->check(CLI::ExistingDirectory);
+  int faults = 0;
+  app.add_option("--faults", faults,
+                 "Instead, fail up to this many of each step's GPU calls in turn");
   app.add_flag("--quiet", options.quiet, "List only the failures");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  return run_all(options);
+  return faults > 0 ? run_faults(options.names, faults) : run_all(options);
 }
 
 }  // namespace

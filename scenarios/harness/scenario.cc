@@ -84,6 +84,7 @@ Ran Scenario::run(std::string title, Session& session, const Outputs& fetches, c
           fmt::format("the copy of {} was planned", made.tensor));
   }
   draw(std::move(title), ran.trace);
+  if (after_step) after_step(fetches, feeds);
   return ran;
 }
 

@@ -77,6 +77,9 @@ class Scenario {
 
   bool on_cuda() const { return on_cuda_; }
 
+  /// If set, it is shown each step that run() has run.
+  std::function<void(const Outputs&, const Feeds&)> after_step;
+
   /// Offers a graph for comparison with TensorFlow's placer. run() does so by itself.
   void export_graph(const Graph& graph);
   /// Shows a trace in the report, unless the title is empty.

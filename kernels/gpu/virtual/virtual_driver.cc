@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 #include <mutex>
+#include <random>
 
 #include "core/graph/error.h"
 #include "core/graph/memory.h"
@@ -214,6 +215,13 @@ class VirtualDriver final : public Driver {
   DeferredStream& queue(Stream stream) { return *streams_[static_cast<size_t>(stream)]; }
 
   void maybe_fail(ErrorCode code, std::string_view call) {
+    if (faults_ && faults_->shuffle_seed != 0) {
+      std::minstd_rand random(faults_->shuffle_seed * 7919 + faults_->calls);
+      random.discard(2);
+      DeferredStream::Point point = streams_[random() % streams_.size()]->end();
+      point.position -= std::min<std::uint64_t>(point.position, random() % 4);
+      point.reach();
+    }
     if (faults_ && faults_->calls++ == faults_->fail_at) {
       throw Error(code, "virtual GPU: {} failed, as was asked for", call);
     }

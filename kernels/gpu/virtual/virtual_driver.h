@@ -14,6 +14,8 @@ struct Faults {
   std::atomic<std::int64_t> fail_at = -1;  ///< Fails the call that finds `calls` at this value.
   /// Lets virtual GPUs form a clique, to test the code above NCCL. Otherwise they use copies.
   bool stand_in_for_nccl = false;
+  /// Unless 0: at each call, some stream runs ahead by a random amount, as far as its waits allow.
+  unsigned shuffle_seed = 0;
 };
 
 /// A strict GPU on the host. It runs the real kernel bodies over the real grid, in memory of its

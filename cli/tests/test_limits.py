@@ -1,0 +1,110 @@
+"""Each limit from both sides, huge graphs, and writes that fail, in bounded memory and time."""
+
+import gzip
+import resource
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import BINARY, case
+from graphs import binary_node, field, meta_graph, placeholder, saved_model
+
+# A sanitizer reserves terabytes of addresses.
+SANITIZED = b"__asan_init" in Path(BINARY).read_bytes()
+large = pytest.mark.skipif(SANITIZED, reason="too slow under a sanitizer")
+
+
+def limited(*arguments, gigabytes=6, file_bytes=None, killed=False):
+    def set_limits():
+        if not SANITIZED:
+            resource.setrlimit(resource.RLIMIT_AS, (int(gigabytes * 2**30),) * 2)
+        if file_bytes:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes,) * 2)
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            signal.signal(signal.SIGXFSZ, signal.SIG_DFL if killed else signal.SIG_IGN)
+
+    done = subprocess.run(
+        [BINARY, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        preexec_fn=set_limits,
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
+def chain(length):
+    first = binary_node("0", "Placeholder", type_attr="dtype")
+    return first + b"".join(binary_node(str(i), "Neg", str(i - 1)) for i in range(1, length))
+
+
+@large
+def test_a_chain_of_a_million_nodes_is_placed_and_priced(write):
+    path = write(chain(10**6))
+    status, text = limited("explain", path, "--machine", "t4")
+    assert (status, "1,000,000 on GPU:0" in text) == (0, True), text
+    assert limited("explain", path, gigabytes=0.7) == (2, "placelab: out of memory\n")
+
+
+@large
+def test_a_group_of_100_000_is_explained_and_fixed(write, tmp_path):
+    def member(i):
+        label = field(5, field(1, "_class"), field(2, field(1, field(2, f"loc:@{max(i - 1, 0)}"))))
+        device = {0: "/cpu:0", 99_999: "/gpu:0"}.get(i, "")
+        return binary_node(str(i), "Placeholder", type_attr="dtype", device=device, extra=label)
+
+    path = write(*map(member, range(100_000)))
+    status, text = limited("explain", path)
+    assert (status, "and 99991 more" in text) == (1, True), text
+    status, text = limited("fix", path, "-o", tmp_path / "out")
+    assert (status, "1 change" in text) == (0, True), text
+
+
+@large
+def test_a_gzip_file_is_refused_as_it_passes_the_limit(write):
+    status, text = limited("explain", write(gzip.compress(bytes(64 << 20), 1) * 40))
+    assert (status, "2 GiB" in text.replace(".0", "")) == (2, True), text
+
+
+@pytest.mark.parametrize(("depth", "status"), [(30, 0), (34, 2)])
+def test_messages_nest_only_so_deep(write, depth, status):
+    value = b""
+    for _ in range(depth):  # Three messages each: a value, its function, and that one's attribute.
+        value = field(10, field(2, field(1, "a"), field(2, value)))
+    found, text = limited(
+        "explain", write(binary_node("x", "NoOp", extra=field(5, field(1, "_a"), field(2, value))))
+    )
+    assert (found, "limit of 100" in text) == (status, status == 2), text
+
+
+@pytest.mark.parametrize(
+    ("sizes", "status"), [([1] * 32, 0), ([1] * 33, 2), ([2**61 - 1], 0), ([2**61], 2)], ids=str
+)
+def test_a_tensor_has_a_limited_rank_and_size(write, sizes, status):
+    assert limited("explain", write(placeholder("x", *sizes)), "--machine", "t4")[0] == status
+
+
+@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize(
+    "command", [["fix", "-o"], ["optimize", "-o"], ["explain", "--html"]], ids=str
+)
+def test_a_write_that_stops_leaves_the_old_file(write, command, killed):
+    old = write("precious", name="out.html")
+    status, text = limited(
+        command[0], case("tiny_ops_after_big_ones"), command[1], old, file_bytes=1000, killed=killed
+    )
+    assert status == (-signal.SIGXFSZ if killed else 2), text
+    assert old.read_text() == "precious"
+    assert killed or list(old.parent.iterdir()) == [old]
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_folder_appears_whole_or_not_at_all(write, tmp_path, killed):
+    write(saved_model(meta_graph(placeholder("x"))), name="m/saved_model.pbtxt")
+    write(bytes(5000), name="m/variables/variables.data")
+    assert (
+        limited("fix", tmp_path / "m", "-o", tmp_path / "out", file_bytes=1000, killed=killed)[0]
+        != 0
+    )
+    assert not (tmp_path / "out").exists()
