@@ -90,8 +90,10 @@ class Bench {
     require_near(last_, feeds[0].value.to_doubles(), 0);
     const double ours = median(time_us(step, {kRounds, 0.05}));
     double theirs = 0;
+    // NOLINTBEGIN(bugprone-command-processor,*-string-to-number-conversion): both texts are ours.
     std::FILE* python = popen(kPyTorchChain, "r");
     const bool timed = python != nullptr && std::fscanf(python, "%lf", &theirs) == 1;
+    // NOLINTEND(bugprone-command-processor,*-string-to-number-conversion)
     if (python != nullptr) pclose(python);
     if (timed) return report("chain", kChain, "PyTorch", ours, theirs);
     fmt::print("chain: {:.0f} µs. Not compared: python3 has no PyTorch with CUDA.\n", ours);

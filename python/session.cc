@@ -167,9 +167,10 @@ void add_session(nb::module_& module) {
               reject("the policy is 'tensorflow' or 'cost', not '{}'", policy);
             std::string source(model.c_str(), model.size());
             const nb::gil_scoped_release released;
+            const ModelFile file =
+                is_path ? ModelFile::open(source) : ModelFile::from_bytes(std::move(source));
             new (self) ImportedSession(
-                is_path ? ModelFile::open(source) : ModelFile::from_bytes(std::move(source)),
-                local_devices({.cuda_gpus = gpus, .virtual_gpus = virtual_gpus}),
+                file, local_devices({.cuda_gpus = gpus, .virtual_gpus = virtual_gpus}),
                 {.soft_placement = soft,
                  .policy = policy == "cost" ? Policy::cost : Policy::tensorflow,
                  .machine = machine,

@@ -144,18 +144,25 @@ void Constraints::inspect(NodeId call, const EdgeOrder& readers) {
 // A label is joined through the first node that bears it, which need not be the node so named.
 void Constraints::follow_labels() {
   struct Label {
+    std::string_view text;
     NodeId bearer = kNoNode;
     NodeId named = kNoNode;
   };
-  std::unordered_map<std::string_view, Label> labels;
+  std::vector<Label> labels;
+  std::vector<int> borne;  // Each node's labels in turn.
+  NameIndex index;
+  const auto text_of = [&](int label) { return labels[label].text; };
   for (NodeId id = first_; id < end_; ++id) {
-    for (const std::string& label : nodes_[id].colocation) labels[label];
+    for (const std::string& text : nodes_[id].colocation) {
+      if (index.add(text, static_cast<int>(labels.size()), text_of)) labels.push_back({text});
+      borne.push_back(index.find(text, text_of));
+    }
   }
   if (labels.empty()) return;
-  std::vector<Label*> own(end_ - first_);
+  std::vector<int> own;
   for (NodeId id = first_; id < end_; ++id) {
-    const auto label = labels.find(nodes_[id].name);
-    if (label != labels.end()) (own[id - first_] = &label->second)->named = id;
+    if (own.emplace_back(index.find(nodes_[id].name, text_of)) != NameIndex::kNone)
+      labels[own.back()].named = id;
   }
   const auto bear = [&](NodeId id, Label& label) {
     if (label.bearer == kNoNode) label.bearer = id;
@@ -167,9 +174,10 @@ void Constraints::follow_labels() {
                                     : Tie{id, label.bearer, Tie::Kind::label};
     report(id, clash_problem(placement_, groups_, failed, clash));
   };
+  auto next = borne.begin();
   for (NodeId id = first_; id < end_; ++id) {
-    for (const std::string& label : nodes_[id].colocation) bear(id, labels[label]);
-    if (own[id - first_] != nullptr) bear(id, *own[id - first_]);
+    for (size_t i = 0; i < nodes_[id].colocation.size(); ++i) bear(id, labels[*next++]);
+    if (own[id - first_] != NameIndex::kNone) bear(id, labels[own[id - first_]]);
   }
 }
 

@@ -18,13 +18,12 @@ constexpr std::int64_t kMaxBytes = 64 << 20;
 constexpr int kMaxDepth = 16;
 
 // A misspelt field would otherwise change a kernel without a word.
-const Json& object(const Json& value, std::initializer_list<std::string_view> fields) {
+void check_fields(const Json& value, std::initializer_list<std::string_view> fields) {
   for (const auto& [key, field] : value.get_ref<const Json::object_t&>()) {
     if (std::find(fields.begin(), fields.end(), key) == fields.end()) {
       reject("'{}' is not one of the fields {}", key, join(fields));
     }
   }
-  return value;
 }
 
 // An empty one if the field is missing. Throws if it is of another kind.
@@ -63,7 +62,8 @@ Attr scalar(const Json& value) {
 
 // Empty for the kinds that nothing here reads.
 std::optional<Attr> default_of(const Json& attr) {
-  const auto& kind = object(attr, {"type", "default"}).at("type").get_ref<const std::string&>();
+  check_fields(attr, {"type", "default"});
+  const auto& kind = attr.at("type").get_ref<const std::string&>();
   if (!attr.contains("default")) return std::nullopt;
   const Json& value = attr["default"];
   if (kind == "bool" || kind == "int" || kind == "string") return scalar(value);
@@ -75,7 +75,7 @@ std::optional<Attr> default_of(const Json& attr) {
 }
 
 KernelDef read_kernel(Symbol op, const Json& entry) {
-  object(entry, {"device", "types", "values", "host", "priority", "label"});
+  check_fields(entry, {"device", "types", "values", "host", "priority", "label"});
   KernelDef kernel{op, symbol(entry.at("device"))};
   for (const auto& [attr, types] : part<Json::object_t>(entry, "types")) {
     kernel.constraints.push_back({Symbol(attr), each(types, dtype)});
@@ -93,7 +93,7 @@ KernelDef read_kernel(Symbol op, const Json& entry) {
 }
 
 void add_op(Catalog& catalog, const std::string& name, const Json& entry) {
-  object(entry, {"signature", "attrs", "host_only", "python", "kernels"});
+  check_fields(entry, {"signature", "attrs", "host_only", "python", "kernels"});
   const auto& text = entry.at("signature").get_ref<const std::string&>();
   Signature signature = Signature::parse(text);
   if (signature.op != name || to_string(signature) != text)
@@ -125,7 +125,7 @@ Catalog to_catalog(const Json& root) {
       reject("it is not a catalog, since it has no 'ops'");
     if (root.at("format") != kFormat)
       reject("its format is {}, and this placelab reads {}", root["format"].dump(), kFormat);
-    object(root, {"format", "tensorflow", "build", "ops"});
+    check_fields(root, {"format", "tensorflow", "build", "ops"});
     catalog.version = root.at("tensorflow");
     catalog.build = root.at("build");
     for (const auto& [name, entry] : part<Json::object_t>(root, "ops")) {

@@ -291,10 +291,20 @@ class Importer {
 
   void add_nodes(Wiring& wiring, const NodeDefs& defs, const std::string& function,
                  const Attrs& bound, NodeId first = 0) {
-    for (const proto::Node& def : defs) add_node(wiring, def, function, bound);
-    for (const proto::Node& def : defs) {
-      for (const std::string& input : def.input()) wiring.connect(first, input);
-      ++first;
+    // Most inputs are recent nodes, and so are in the cache now but would not be later.
+    std::vector<int> waiting;
+    for (int i = 0; i < defs.size(); ++i) {
+      add_node(wiring, defs[i], function, bound);
+      const auto& inputs = defs[i].input();
+      if (!function.empty() ||
+          !std::all_of(inputs.begin(), inputs.end(), [&](const std::string& input) {
+            return wiring.connect_if_known(first + i, input);
+          }))
+        waiting.push_back(i);
+    }
+    for (const int i : waiting) {
+      wiring.disconnect(first + i);
+      for (const std::string& input : defs[i].input()) wiring.connect(first + i, input);
     }
   }
 

@@ -84,24 +84,32 @@ std::vector<Endpoint> Wiring::resolve(std::string_view name, std::string_view us
 
 void Wiring::connect(NodeId id, Endpoint input) { nodes_.edit(id).inputs.push_back(input); }
 
+void Wiring::disconnect(NodeId id) {
+  nodes_.edit(id).inputs.clear();
+  nodes_.edit(id).control_inputs.clear();
+}
+
 void Wiring::connect(NodeId id, std::string_view input) {
+  if (!connect_if_known(id, input))
+    reject("node '{}' has the input '{}', and there is no such node", nodes_[id].name, input);
+}
+
+bool Wiring::connect_if_known(NodeId id, std::string_view input) {
   Node& node = nodes_.edit(id);
-  if (input.starts_with('^')) {
-    const NodeId producer = producer_named(input.substr(1), node.name);
-    node.control_inputs.push_back(producer);
-    return;
-  }
+  if (input.starts_with('^'))
+    return node.control_inputs.emplace_back(find(input.substr(1))) != kNoNode;
   if (!node.control_inputs.empty())
     reject("node '{}' has the input '{}' after a control input", node.name, input);
   if (in_function_) {
     for (const Endpoint tensor : resolve(input, node.name)) connect(id, tensor);
-    return;
+    return true;
   }
   const size_t colon = input.rfind(':');
   const std::optional<std::int64_t> port =
       colon == std::string_view::npos ? std::nullopt : to_index(input.substr(colon + 1));
-  connect(id, port_of(producer_named(port ? input.substr(0, colon) : input, node.name),
-                      port.value_or(0), input, node.name));
+  const NodeId producer = find(port ? input.substr(0, colon) : input);
+  if (producer != kNoNode) connect(id, port_of(producer, port.value_or(0), input, node.name));
+  return producer != kNoNode;
 }
 
 void Wiring::check_inputs(NodeId id) {

@@ -31,6 +31,9 @@ class Wiring {
   /// The tensors that a function's input names. An argument or output that is a list has several.
   std::vector<Endpoint> resolve(std::string_view name, std::string_view user);
   void connect(NodeId id, Endpoint input);
+  /// False if the producer has not been added yet. The node then needs disconnect().
+  bool connect_if_known(NodeId id, std::string_view input);
+  void disconnect(NodeId id);
   NodeId find(std::string_view name) const;
   /// Lets `name` stand for several arguments.
   void name_list(std::string name, std::vector<Endpoint> arguments);

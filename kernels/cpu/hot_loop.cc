@@ -162,7 +162,7 @@ class HotLoop {
     require(depth <= shape.rank() && masks.shrink_axis == (std::uint64_t{1} << depth) - 1 &&
             (masks.ellipsis | masks.new_axis) == 0 && in[3].constant != nullptr);
     const Shape rest(std::span(shape.begin() + depth, shape.end()));
-    const Value view{{in[0].type.dtype, rest}, &addresses_.emplace_back()};
+    Value view{{in[0].type.dtype, rest}, &addresses_.emplace_back()};
     work.emplace_back([&node, shape, depth, from = in[0].data, at = in[1].data,
                        wide = in[1].type.dtype == DType::int64, to = view.data,
                        bytes = view.bytes()] {
@@ -177,7 +177,7 @@ class HotLoop {
       *to = *from + row * bytes;
     });
     if (!in[0].in_place) return view;
-    const Value copy = fresh(view.type);
+    Value copy = fresh(view.type);
     add_copy(work, view, copy);
     return copy;
   }

@@ -140,7 +140,7 @@ void stream(const void* source, void* target, std::int64_t bytes) {
 // `Vectors` vectors of rows by `Columns` columns, summed in registers.
 template <int Vectors, int Columns, class Tag>
 HWY_INLINE void product_tile(const Gemm& g, Tag tag, std::int64_t row, std::int64_t column) {
-  const std::int64_t lanes = hn::Lanes(tag);
+  const auto lanes = static_cast<std::int64_t>(hn::Lanes(tag));
   const std::int64_t b_down = g.transpose_b ? g.ldb : 1;
   const std::int64_t b_across = g.transpose_b ? 1 : g.ldb;
   const float* a = g.a.as<float>() + row;
@@ -167,7 +167,7 @@ HWY_INLINE void product_tile(const Gemm& g, Tag tag, std::int64_t row, std::int6
 template <int Columns>
 void product_columns(const Gemm& g, std::int64_t column) {
   const hn::ScalableTag<float> tag;
-  const std::int64_t lanes = hn::Lanes(tag);
+  const auto lanes = static_cast<std::int64_t>(hn::Lanes(tag));
   std::int64_t row = 0;
   for (; row + 2 * lanes <= g.m; row += 2 * lanes) product_tile<2, Columns>(g, tag, row, column);
   // The last vector may overlap the one before it, and gives the same values there.
