@@ -1,5 +1,5 @@
 foreach(target device_name profile catalog graph)
-  add_executable(fuzz_${target} targets.cc)
+  add_executable(fuzz_${target} targets.cc fmt_for_clang.cc)
   target_compile_definitions(fuzz_${target} PRIVATE PLACELAB_FUZZ_TARGET=${target})
   target_link_libraries(fuzz_${target} PRIVATE placelab_core nlohmann_json::nlohmann_json)
   target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
