@@ -49,7 +49,8 @@ def measure(workload: Workload, runs: int) -> dict[str, Any]:
     peers = [
         name for name in list(calls)[1:] if not (workload.graphs_only and name in ARRAY_LIBRARIES)
     ]
-    rivals = {"the fastest peer": (peers, workload.target)}
+    fastest = "the fastest graph runtime" if workload.graphs_only else "the fastest peer"
+    rivals = {fastest: (peers, workload.target)}
     if workload.name in LIMITS:
         name, make, target = LIMITS[workload.name]
         calls[name], rivals[name] = make(inputs), ([name], target)
