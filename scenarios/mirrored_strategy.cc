@@ -10,22 +10,18 @@ SCENARIO(mirrored_strategy, can_it_change,
   const Scope mirrored = strategy.scope();
   const EagerVariable v = strategy.variable(strategy.scalar(10.F), "v");
 
-  Ran outside;
-  outside.trace = strategy.trace(
-      [&] { outside.values = {strategy.fetch(strategy.square(strategy.read(v), "square"))}; });
-  s.draw("As published, outside run", outside.trace);
+  const Ran outside = s.run("As published, outside run", strategy, [&] {
+    return PerReplica{strategy.square(strategy.read(v), "square")};
+  });
   s.expect_values(outside.value(), {100});
   s.check(outside.devices_of("Square").size() == 1, "outside run there is just one square");
 
-  Ran inside;
-  inside.trace = strategy.trace([&] {
-    const auto square = [&](Replica& r) {
+  const Ran inside = s.run("Inside run", strategy, [&] {
+    return strategy.run([&](Replica& r) {
       return r.square(r.read(v, fmt::format("read_{}", r.id())), fmt::format("square_{}", r.id()));
-    };
-    for (const EagerTensor& result : strategy.run(square))
-      s.expect_values(strategy.fetch(result), {100});
+    });
   });
-  s.draw("Inside run", inside.trace);
+  for (const Tensor& value : inside.values) s.expect_values(value, {100});
   s.expect_placed(inside.op("read_1"), "GPU:1", "resource");
 
   double worst = 0;

@@ -71,32 +71,39 @@ Json run_apart(const Registration& entry, const Options& options) {
   return result;
 }
 
-// The scenarios' own checks do not count here, since their callbacks are run more than they expect.
-int run_faults(const std::vector<std::string>& names, int limit) {
-  FaultTally tally;
-  for (const Registration* entry : registry()) {
-    if (!names.empty() && std::count(names.begin(), names.end(), entry->name) == 0) continue;
-    Scenario scenario(false, "");
-    scenario.after_step = [&](const Outputs& fetches, const Feeds& feeds) {
-      try_faults(fetches, feeds, limit, tally);
-    };
+std::vector<const Registration*> chosen(const std::vector<std::string>& names) {
+  std::vector<const Registration*> entries = registry();
+  std::erase_if(entries, [&](const Registration* entry) {
+    return !names.empty() && std::count(names.begin(), names.end(), entry->name) == 0;
+  });
+  return entries;
+}
+
+int run_faults(const std::vector<std::string>& names, std::int64_t limit) {
+  int injected = 0;
+  size_t failures = 0;
+  for (const Registration* entry : chosen(names)) {
     try {
-      entry->body(scenario);
+      const FaultTally tally = try_faults(*entry, limit);
+      fmt::print("{:<30}{:3} steps,{:6} faults,{:4} orders of streams\n", entry->name, tally.steps,
+                 tally.injected, tally.shuffled);
+      for (const std::string& failure : tally.failures) fmt::print("    {}\n", failure);
+      injected += tally.injected;
+      failures += tally.failures.size();
     } catch (const Skip& skip) {
-      fmt::print("skipped {}: {}\n", entry->name, skip.why);
+      fmt::print("{:<30}skipped: {}\n", entry->name, skip.why);
     }
-    if (!tally.failures.empty()) reject("{}: {}", entry->name, join(tally.failures, "\n"));
+    std::fflush(stdout);
   }
-  fmt::print("{} faults and {} orders of streams, all survived\n", tally.injected, tally.shuffled);
-  return tally.injected > 0 ? 0 : 1;
+  fmt::print("{} faults, and {} checks failed\n", injected, failures);
+  return failures > 0 ? 1 : injected == 0 ? kSkipped : 0;
 }
 
 int run_all(const Options& options) {
   const auto& [names, driver, output, export_folder, quiet] = options;
   Json results = Json::array();
   std::map<std::string, int> counts;
-  for (const Registration* entry : registry()) {
-    if (!names.empty() && std::count(names.begin(), names.end(), entry->name) == 0) continue;
+  for (const Registration* entry : chosen(names)) {
     Json result = {{"name", entry->name},
                    {"question", static_cast<int>(entry->question)},
                    {"description", entry->description},
@@ -132,7 +139,7 @@ int main(int argc, char** argv) {
   app.add_option("--export", options.export_folder,
                  "Write each graph into this folder, as a GraphDef")
       ->check(CLI::ExistingDirectory);
-  int faults = 0;
+  std::int64_t faults = 0;
   app.add_option("--faults", faults,
                  "Instead, fail up to this many of each step's GPU calls in turn");
   app.add_flag("--quiet", options.quiet, "List only the failures");

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "core/graph/files.h"
+#include "core/graph/words.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/gpu/discovery.h"

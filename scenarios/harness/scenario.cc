@@ -49,6 +49,7 @@ int Ran::launches() const {
 }
 
 Devices Scenario::devices(int gpus, DeviceOptions options) const {
+  if (hooks.devices) return hooks.devices(options.cpus, gpus);
   options.cuda_gpus = on_cuda_ ? gpus : 0;
   options.virtual_gpus = on_cuda_ ? 0 : gpus;
   try {
@@ -84,15 +85,29 @@ Ran Scenario::run(std::string title, Session& session, const Outputs& fetches, c
           fmt::format("the copy of {} was planned", made.tensor));
   }
   draw(std::move(title), ran.trace);
-  if (after_step) after_step(fetches, feeds);
+  if (hooks.after_session_step) hooks.after_session_step(fetches, feeds);
+  return ran;
+}
+
+template <class Context>
+Ran Scenario::run_eagerly(std::string title, Context& context, const EagerStep& step) {
+  if (hooks.before_eager_step) hooks.before_eager_step(step);
+  Ran ran;
+  ran.trace = context.trace([&] { ran.values = step(); });
+  draw(std::move(title), ran.trace);
   return ran;
 }
 
 Ran Scenario::run(std::string title, Eager& eager, const std::function<EagerTensor()>& body) {
-  Ran ran;
-  ran.trace = eager.trace([&] { ran.values = {eager.fetch(body())}; });
-  draw(std::move(title), ran.trace);
-  return ran;
+  return run_eagerly(std::move(title), eager, [&] { return std::vector{eager.fetch(body())}; });
+}
+
+Ran Scenario::run(std::string title, Strategy& strategy, const std::function<PerReplica()>& body) {
+  return run_eagerly(std::move(title), strategy, [&] {
+    std::vector<Tensor> values;
+    for (const EagerTensor& result : body()) values.push_back(strategy.fetch(result));
+    return values;
+  });
 }
 
 void Scenario::check(bool holds, std::string_view what, Where where) {

@@ -60,6 +60,9 @@ struct Ran {
   int launches() const;
 };
 
+/// Runs ops, and fetches their results.
+using EagerStep = std::function<std::vector<Tensor>()>;
+
 /// What a scenario's body works with. A failed check is noted, and the body goes on.
 class Scenario {
  public:
@@ -77,8 +80,12 @@ class Scenario {
 
   bool on_cuda() const { return on_cuda_; }
 
-  /// If set, it is shown each step that run() has run.
-  std::function<void(const Outputs&, const Feeds&)> after_step;
+  /// How try_faults() gets at the devices, and at each step that run() runs. Any may be unset.
+  struct Hooks {
+    std::function<Devices(int cpus, int gpus)> devices;
+    std::function<void(const Outputs&, const Feeds&)> after_session_step;
+    std::function<void(const EagerStep&)> before_eager_step;
+  } hooks;
 
   /// Offers a graph for comparison with TensorFlow's placer. run() does so by itself.
   void export_graph(const Graph& graph);
@@ -87,6 +94,7 @@ class Scenario {
   /// Each runs a step. With a title, it is also drawn in the report.
   Ran run(std::string title, Session& session, const Outputs& fetches, const Feeds& feeds = {});
   Ran run(std::string title, Eager& eager, const std::function<EagerTensor()>& body);
+  Ran run(std::string title, Strategy& strategy, const std::function<PerReplica()>& body);
 
   void check(bool holds, std::string_view what, Where where = {});
   void expect_values(const Tensor& tensor, const std::vector<double>& expected,
@@ -110,6 +118,9 @@ class Scenario {
   const std::string& answer() const { return answer_; }
 
  private:
+  template <class Context>
+  Ran run_eagerly(std::string title, Context& context, const EagerStep& step);
+
   bool on_cuda_;
   std::string export_prefix_;
   std::set<std::string> exported_;
