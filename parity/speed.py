@@ -95,11 +95,8 @@ def main() -> None:
             show("100,000 nodes, over TensorFlow", ours, median(run[0] for run in runs), "s", 0.2)
         )
         met.append(show("Time for ten times the nodes", tenfold, ours, "s", 12))
-        met.append(
-            show(
-                "Memory for ten times the nodes", runs[0][2][1] / 1e6, runs[0][1][1] / 1e6, "MB", 12
-            )
-        )
+        ours, tenfold = (median(run[i][1] / 1e6 for run in runs) for i in (1, 2))
+        met.append(show("Memory for ten times the nodes", tenfold, ours, "MB", 12))
         seconds = process(BIN / "placelab", "optimize", small)[0]
         print(f"optimize on 100,000 nodes: {seconds:.1f} s")
         peak = process(BIN / "placelab", "explain", frozen)[1]

@@ -20,7 +20,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +36,9 @@ LOCAL = "/job:localhost/replica:0/task:0/device:"
 @functools.cache
 def _library() -> ctypes.CDLL:
     key = hashlib.sha256(SOURCE.read_bytes() + f"{tf.__file__}{tf.__version__}".encode())
-    built = Path(tempfile.gettempdir()) / f"stand_in_gpus-{key.hexdigest()[:12]}.so"
+    built = SOURCE.parents[1] / f"build/stand_in_gpus-{key.hexdigest()[:12]}.so"
     if not built.exists():
+        built.parent.mkdir(exist_ok=True)
         partial = built.with_suffix(f".{os.getpid()}")
         command = [
             "g++",

@@ -4,9 +4,12 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
+
 #include "cli/commands.h"
 #include "core/explain/commands.h"
 #include "core/explain/wording.h"
+#include "core/runtime/interrupt.h"
 #include "python/bindings.h"
 
 namespace nb = nanobind;
@@ -26,7 +29,8 @@ void raise_error(const std::exception_ptr& thrown, void* /*payload*/) {
 
 std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-ModelCommand to_command(const std::string& name, const nb::dict& given) {
+ModelCommand to_command(const std::string& name, const nb::dict& given,
+                        std::vector<std::string>& tags) {
   ModelCommand command{name};
   ModelOptions& options = command.options;
   const auto take = [&]<class T>(const char* key, T& value) {
@@ -35,6 +39,7 @@ ModelCommand to_command(const std::string& name, const nb::dict& given) {
           fmt::format("{}() cannot take {}={}", name, key, nb::repr(given[key]).c_str()).c_str());
     }
   };
+  take("tags", tags);
   take("gpus", options.gpus);
   take("cpus", options.cpus);
   take("devices", options.devices);
@@ -59,22 +64,19 @@ ModelCommand to_command(const std::string& name, const nb::dict& given) {
 // The report, and for a model in memory its bytes with the edits.
 nb::tuple run_command(const std::string& name, const nb::bytes& model, bool is_path,
                       const nb::dict& given) {
-  const ModelCommand command = to_command(name, given);
-  const auto tags = given.contains("tags") ? nb::cast<std::vector<std::string>>(given["tags"])
-                                           : std::vector<std::string>();
+  std::vector<std::string> tags;
+  const ModelCommand command = to_command(name, given, tags);
   std::string source = text_of(model);
   Proposal result;
   std::optional<std::string> edited;
-  {
-    const nb::gil_scoped_release released;
+  without_gil([&] {
     ModelFile file =
         is_path ? ModelFile::open(source, tags) : ModelFile::from_bytes(std::move(source), tags);
-    result = run(file, command, [](double /*share*/) {
-      const nb::gil_scoped_acquire held;
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    });
-    if (!is_path && name != "explain" && result.report.placed) edited = file.to_bytes(result.edits);
-  }
+    result = run(file, command, [](double /*share*/) { check_signals(); });
+    // The graph around a function stands in for its weights, and so is no model to hand back.
+    const bool is_whole = !is_path && command.options.entry.empty();
+    if (is_whole && name != "explain" && result.report.placed) edited = file.to_bytes(result.edits);
+  });
   return nb::make_tuple(
       std::move(result.report),
       edited ? nb::object(nb::bytes(edited->data(), edited->size())) : nb::none());
@@ -88,12 +90,30 @@ int run_program(const std::vector<nb::bytes>& arguments) {
   return cli::run(static_cast<int>(pointers.size()), pointers.data());
 }
 
+unsigned long main_thread = 0;
+
 }  // namespace
+
+// Only the main thread handles signals, and taking the GIL may mean a wait.
+void check_signals() {
+  if (PyThread_get_thread_ident() != main_thread) return;
+  static std::chrono::steady_clock::time_point last;
+  const auto now = std::chrono::steady_clock::now();
+  if (now - last < std::chrono::milliseconds(100)) return;
+  last = now;
+  const nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 }  // namespace placelab::python
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace placelab;
   nb::register_exception_translator(python::raise_error);
+  nb::set_leak_warnings(false);  // A daemon thread's objects are never freed.
+  python::main_thread = nb::cast<unsigned long>(
+      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  check_interrupt = python::check_signals;
   module.attr("version") = PLACELAB_VERSION;
   nb::class_<Report>(module, "Report")
       .def_ro("placed", &Report::placed)

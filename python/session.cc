@@ -11,6 +11,7 @@
 #include <cstring>
 #include <forward_list>
 
+#include "core/cost/profile.h"
 #include "core/runtime/runnable.h"
 #include "core/tensorflow/catalogs.h"
 #include "core/tensorflow/model_file.h"
@@ -101,7 +102,7 @@ class ImportedSession {
       : graph_(runnable_graph(file, devices)), session_(graph_, devices, options) {}
 
   nb::object run(nb::handle fetches, nb::handle feeds) {
-    const bool single = nb::isinstance<nb::str>(fetches);
+    const bool single = !PyList_Check(fetches.ptr()) && !PyTuple_Check(fetches.ptr());
     Outputs outputs;
     if (single) {
       outputs.push_back(find(fetches));
@@ -126,10 +127,7 @@ class ImportedSession {
       }
     }
     std::vector<Tensor> values;
-    {
-      const nb::gil_scoped_release released;
-      values = session_.run(outputs, fed);
-    }
+    without_gil([&] { values = session_.run(outputs, fed); });
     if (single) return to_array(values[0]);
     nb::list arrays;
     for (Tensor& value : values) arrays.append(to_array(value));
@@ -145,10 +143,12 @@ class ImportedSession {
 
   Output find(nb::handle name) const {
     std::string_view text;
-    if (!nb::try_cast(name, text)) throw nb::type_error("a tensor goes by its name, such as 'y:0'");
+    if (!nb::try_cast(name, text))
+      throw nb::type_error("a tensor goes by its name, such as 'y:0', and several in a list");
     return graph_.find(text);
   }
 
+  const Scope trim_{[] { Memory::host().trim(); }};  // Last of all, for what the steps left cached.
   GraphBuilder graph_;
   Session session_;
 };
@@ -165,21 +165,24 @@ void add_session(nb::module_& module) {
              const std::string& machine, bool fuse) {
             if (policy != "tensorflow" && policy != "cost")
               reject("the policy is 'tensorflow' or 'cost', not '{}'", policy);
+            load_profile(machine);  // Refuses a wrong one, whatever the policy.
             std::string source(model.c_str(), model.size());
-            const nb::gil_scoped_release released;
-            const ModelFile file =
-                is_path ? ModelFile::open(source) : ModelFile::from_bytes(std::move(source));
-            new (self) ImportedSession(
-                file, local_devices({.cuda_gpus = gpus, .virtual_gpus = virtual_gpus}),
-                {.soft_placement = soft,
-                 .policy = policy == "cost" ? Policy::cost : Policy::tensorflow,
-                 .machine = machine,
-                 .fuse = fuse});
+            without_gil([&] {
+              const ModelFile file =
+                  is_path ? ModelFile::open(source) : ModelFile::from_bytes(std::move(source));
+              new (self) ImportedSession(
+                  file, local_devices({.cuda_gpus = gpus, .virtual_gpus = virtual_gpus}),
+                  {.soft_placement = soft,
+                   .policy = policy == "cost" ? Policy::cost : Policy::tensorflow,
+                   .machine = machine,
+                   .fuse = fuse});
+            });
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
           nb::arg())
       .def("run", &ImportedSession::run, nb::arg("fetches"), nb::arg("feeds") = nb::none(),
-           "Run what the fetches need. One name gives one array, and a sequence gives a list; an "
+           "Run what the fetches need. One name gives one array, and a list or a tuple gives a "
+           "list; an "
            "op without outputs gives None.");
 }
 

@@ -48,7 +48,9 @@ def reach(layer: str) -> set[str]:
 
 def faults_of(path: str, text: str) -> list[str]:
     own = layer_of(path)
-    if own is None or path == "parity/stand_in_gpus.cc":
+    if own is None:
+        return [f"{path} is in no layer; add its folder to USES"]
+    if path == "parity/stand_in_gpus.cc":
         return []
     faults = [
         name
@@ -64,8 +66,8 @@ def faults_of(path: str, text: str) -> list[str]:
 def main() -> None:
     sources = [
         path
-        for layer in USES
-        for path in (ROOT / layer, *(ROOT / layer).rglob("*"))
+        for top in {layer.split("/")[0] for layer in USES}
+        for path in (ROOT / top, *(ROOT / top).rglob("*"))
         if path.suffix in (".h", ".cc", ".cu") and not path.stem.endswith("_test")
     ]
     faults = [

@@ -126,7 +126,7 @@ def fit_bandwidth(rows: list[dict[str, str]]) -> float | None:
 
 
 def product_us(gpu: dict[str, float], shapes: Floats) -> Floats:
-    """gpu_time_us of core/cost/op_cost.cc, for float32 products."""
+    """gpu_time_us of core/cost/op_time.cc for float32 products, but for its split-K rate."""
     b, m, k, n = shapes
 
     def with_tile(rows: int, columns: int, efficiency: float) -> Floats:
@@ -175,10 +175,11 @@ def fit_products(
 def make_profile(machine: str, path: Path) -> dict[str, Any]:
     card = CARDS[machine]
     rows = training_rows(path, machine)
+    bandwidth = fit_bandwidth(rows)
     gpu = {
         "capacity_gb": card.capacity_gb,
         "sms": card.sms,
-        "gb_per_s": fit_bandwidth(rows) or H100_COPY_GB_PER_S,
+        "gb_per_s": bandwidth or H100_COPY_GB_PER_S,
     }
     gpu |= fit_products(card, gpu, rows)
     gpu |= {
@@ -194,7 +195,8 @@ def make_profile(machine: str, path: Path) -> dict[str, Any]:
         "gpu": {
             "name": card.name,
             "source": "fitted to NeuSight's float32 timings, TF32 off; launch_us from gpu-benches",
-            "assumed": ["float16_gflops", "float64_gflops", "kernel_us"],
+            "assumed": ["float16_gflops", "float64_gflops", "kernel_us"]
+            + ([] if bandwidth else ["gb_per_s"]),
         }
         | {name: float(f"{round(value, 4):.4g}") for name, value in gpu.items()},
         "link": {

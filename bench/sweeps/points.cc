@@ -58,7 +58,8 @@ double modelled_us(const GraphBuilder& graph, const Workload& workload, const Pr
       place(nodes, Target::local(1, gpus, runtime_kernels().catalog()), {.soft = true});
   placement.require_placed();
   const Plan plan = make_plan(nodes, placement, request);
-  const CostOptions options{workload.assumptions};
+  CostOptions options{workload.assumptions};
+  options.assumptions.fuse = SessionOptions().fuse;
   return policy == Policy::cost ? improve(placement, plan, profile, options).estimate.time_us
                                 : estimate(placement, plan, profile, options).time_us;
 }

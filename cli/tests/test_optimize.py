@@ -10,8 +10,10 @@ from graphs import (
     function,
     ints,
     library,
+    meta_graph,
     node,
     placeholder,
+    saved_model,
     shape,
 )
 
@@ -271,3 +273,39 @@ def test_a_matrix_times_a_vector_takes_about_the_time_to_read_it(write):
     )
     read_us = 4 * 4096**2 / 320e3  # At the T4's published 320 GB/s.
     assert read_us < nodes(run_json("explain", path, *T4))["y"]["time_us"] < 2 * read_us
+
+
+def test_all_on_the_cpu_is_not_priced_if_an_op_cannot_be_there(write):
+    path = write(
+        placeholder("x", 1000), node("y", "NcclBroadcast", "x", T=FLOAT, shape=shape(1000))
+    )
+    assert run_json("optimize", path)["comparison"]["cpu"] == {"time_us": None, "fits": False}
+
+
+def test_an_assumed_bandwidth_is_not_called_fitted():
+    for machine, fitted in [("t4", True), ("h100", False)]:
+        step = run_json("explain", case("int32_round_trip"), "--machine", machine)["step"]
+        assert {row["family"]: row["fitted"] for row in step["families"]}["elementwise"] is fitted
+
+
+def test_a_step_across_tasks_is_not_said_to_be_free(write):
+    path = write(placeholder("x", 4, device="/job:ps"), node("y", "Sqrt", "x", T=FLOAT))
+    result = run_json("explain", path, "--device", "/job:ps/task:0/device:CPU:0")
+    assert "spans tasks" in result["warnings"][0]
+
+
+def test_a_model_that_is_not_placed_keeps_its_warnings(write):
+    path = write(placeholder("x", device="/GPU:5"), node("y", "Custom", "x"))
+    assert "Custom" in run_json("optimize", path, status=1)["warnings"][0]
+
+
+def test_outputs_that_must_fail_are_refused_before_anything_is_written(write, tmp_path):
+    write(saved_model(meta_graph(placeholder("x"))), name="m/saved_model.pbtxt")
+    write("", name="m/variables/variables.index")
+    out = tmp_path / "out"
+    out.mkdir()
+    model, page = tmp_path / "m", tmp_path / "page.html"
+    assert "inside" in run("optimize", model, "-o", out, "--html", out / "page.html", status=2)
+    assert "no folder" in run("optimize", model, "-o", out / "a/b", "--html", page, status=2)
+    assert "nonsense" in run("fix", model, "-o", out, "--machine", "nonsense", status=2)
+    assert not [*out.iterdir(), *tmp_path.glob("*.html")]

@@ -5,19 +5,15 @@
 #include "core/cost/list_schedule.h"
 #include "core/cost/search.h"
 #include "core/cost/simulator.h"
+#include "core/cost/task_groups.h"
+#include "core/graph/words.h"
 
 namespace placelab {
 namespace {
 
-struct Price {
-  double time_us;
-  std::vector<double> peak_bytes;
-  double excess_bytes;
-
-  std::optional<double> time_if_fits() const {
-    return excess_bytes == 0 ? std::optional(time_us) : std::nullopt;
-  }
-};
+std::optional<double> time_if_fits(const std::optional<Score>& score) {
+  return score && score->fits() ? std::optional(score->time_us) : std::nullopt;
+}
 
 // One step under TensorFlow's placement, and what can be said of other schedules of it.
 class Comparison {
@@ -50,17 +46,12 @@ class Comparison {
 
   StepEstimate describe(const Schedule& schedule) const {
     const Price chosen = price(schedule);
-    Schedule on_cpu = schedule;
-    std::fill(on_cpu.processors.begin(), on_cpu.processors.end(), 0);
-    const auto whole = [](double bytes) {
-      return static_cast<std::int64_t>(std::min(bytes, 0x1p62));
-    };
     StepEstimate result{profile_.name,
                         chosen.time_us,
                         {},
                         whole(std::ceil(chosen.excess_bytes)),
-                        placed_.time_if_fits(),
-                        price(on_cpu).time_if_fits()};
+                        time_if_fits(placed_),
+                        time_if_fits(score_on_cpu(step_, placement_))};
     for (DeviceId device = 0; device < target_.size(); ++device) {
       if (step_.graph.machine.processors[device].home != device) continue;
       result.peak_bytes[target_.full_name(device).str()] = whole(chosen.peak_bytes[device]);
@@ -101,11 +92,7 @@ class Comparison {
   }
 
  private:
-  Price price(const Schedule& schedule) const {
-    Simulator simulator(step_.graph);
-    return {simulator.time_us(schedule), simulator.peak_bytes(schedule),
-            simulator.excess_bytes(schedule)};
-  }
+  Price price(const Schedule& schedule) const { return Simulator(step_.graph).price(schedule); }
 
   void narrow_groups(const CostOptions& options) {
     limit_groups(step_, placement_, options.override);
@@ -154,8 +141,7 @@ class Comparison {
 
   std::string move_text(NodeId node, int task, DeviceId to, const Price& chosen) const {
     const DeviceId from = placement_.nodes[node].device;
-    const DeviceName request =
-        DeviceName::parse(placement_.graph.nodes[node].device.view()).value_or(DeviceName());
+    const DeviceName request = DeviceName::request(placement_.graph.nodes[node].device);
     const bool overruled =
         request.matches(target_.devices()[from]) && !request.matches(target_.devices()[to]);
     const auto time_on = [&](DeviceId device) {
@@ -191,13 +177,6 @@ Improvement improve(const Placement& placement, const Plan& plan, const Profile&
   Comparison comparison(placement, plan, profile, options);
   const Schedule best = comparison.best(options);
   return {comparison.apply(best), comparison.describe(best)};
-}
-
-std::string time_text(double time_us) {
-  if (time_us < 0.9995) return fmt::format("{:.3g} ns", 1e3 * time_us);
-  if (time_us < 999.5) return fmt::format("{:.3g} µs", time_us);
-  return time_us < 999'500 ? fmt::format("{:.3g} ms", time_us / 1e3)
-                           : fmt::format("{:.2f} s", time_us / 1e6);
 }
 
 }  // namespace placelab

@@ -34,7 +34,4 @@ StepEstimate estimate(const Placement& placement, const Plan& plan, const Profil
 Improvement improve(const Placement& placement, const Plan& plan, const Profile& profile,
                     const CostOptions& options);
 
-/// "3.2 ms".
-std::string time_text(double time_us);
-
 }  // namespace placelab

@@ -210,27 +210,27 @@ Row row_of(std::string_view op) {
     using enum Family;
     using namespace op_lists;
     const std::initializer_list<std::pair<Row, std::string_view>> lists = {
-        {{"views", free},
+        {{kViews, free},
          "Const NoOp Shape ShapeN Size Rank Assert VarHandleOp ReadVariableOp AssignVariableOp "
          "VariableShape VarIsInitializedOp IsVariableInitialized Variable VariableV2 "
          "ControlTrigger TensorListReserve EmptyTensorList TensorListLength"},
-        {{"views", view}, kForwarding},
-        {{"views", view},
+        {{kViews, view}, kForwarding},
+        {{kViews, view},
          "IdentityN Switch RefSwitch Merge RefMerge PlaceholderWithDefault Squeeze Bitcast "
          "TensorListSetItem TensorListPushBack TensorListPopBack"},
-        {{"views", view, nullptr, 0, kReadsIndices}, "Reshape ExpandDims"},
+        {{kViews, view, nullptr, 0, kReadsIndices}, "Reshape ExpandDims"},
 
-        {{"elementwise", streaming, each_operand, 1, kInPlace}, kCheapUnary},
-        {{"elementwise", streaming, each_operand, 1, kInPlace}, kCheapBinary},
-        {{"elementwise", streaming, each_operand, 1, kInPlace},
+        {{kElementwise, streaming, each_operand, 1, kInPlace}, kCheapUnary},
+        {{kElementwise, streaming, each_operand, 1, kInPlace}, kCheapBinary},
+        {{kElementwise, streaming, each_operand, 1, kInPlace},
          "BiasAdd AddN ClipByValue Select SelectV2"},
-        {{"elementwise", streaming, each_operand, 1},
+        {{kElementwise, streaming, each_operand, 1},
          "Cast Less LessEqual Greater GreaterEqual Equal NotEqual IsNan IsInf IsFinite "
          "CheckNumerics"},
-        {{"elementwise", divide, each_operand, 1, kInPlace}, kDividingUnary},
-        {{"elementwise", divide, each_operand, 1, kInPlace}, kDividingBinary},
-        {{"elementwise", transcendental, each_operand, 1, kInPlace}, kTranscendentalUnary},
-        {{"elementwise", transcendental, each_operand, 1, kInPlace}, kTranscendentalBinary},
+        {{kElementwise, divide, each_operand, 1, kInPlace}, kDividingUnary},
+        {{kElementwise, divide, each_operand, 1, kInPlace}, kDividingBinary},
+        {{kElementwise, transcendental, each_operand, 1, kInPlace}, kTranscendentalUnary},
+        {{kElementwise, transcendental, each_operand, 1, kInPlace}, kTranscendentalBinary},
         {{"random numbers", transcendental, draw<4>}, kUniform},
         {{"random numbers", transcendental, draw<25>}, kNormal},
 
@@ -238,8 +238,8 @@ Row row_of(std::string_view op) {
         {{"reductions", streaming, sum, 1, kReadsIndices}, "Sum Mean"},
         {{"reductions", streaming, each_operand, 1},
          "ArgMax ArgMin BiasAddGrad L2Loss Cumsum Cumprod TopKV2 InTopKV2"},
-        {{"matrix products", Family::matmul, placelab::matmul}, kMatMuls},
-        {{"matrix products", Family::matmul, einsum}, "Einsum"},
+        {{kProducts, Family::matmul, placelab::matmul}, kMatMuls},
+        {{kProducts, Family::matmul, einsum}, "Einsum"},
         {{"convolutions", Family::matmul, convolve},
          "Conv2D Conv2DBackpropInput Conv2DBackpropFilter Conv3D Conv3DBackpropInputV2 "
          "Conv3DBackpropFilterV2"},
@@ -304,7 +304,7 @@ OpCost product_cost(const Product& p, DType dtype) {
   return {Family::matmul, dtype, elements * size_of(dtype), elements, p};
 }
 
-bool is_view(const Node& node) { return row_of(node.op.view()).kind == "views"; }
+bool is_view(const Node& node) { return row_of(node.op.view()).kind == kViews; }
 
 OpCost op_cost(const Node& node, const Operands& operands, std::span<const TensorType> outputs) {
   const Row row = row_of(node.op.view());

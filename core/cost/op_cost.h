@@ -44,6 +44,10 @@ struct OpCost {
 };
 
 inline constexpr std::string_view kUnlistedOps = "unlisted ops";
+/// The other kinds that something depends on.
+inline constexpr std::string_view kViews = "views";
+inline constexpr std::string_view kElementwise = "elementwise";
+inline constexpr std::string_view kProducts = "matrix products";
 
 /// An unknown dimension counts as 1.
 double assumed_bytes(const TensorType& type);

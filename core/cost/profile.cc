@@ -7,6 +7,7 @@
 #include "builtin_profiles.h"
 #include "core/graph/error.h"
 #include "core/graph/files.h"
+#include "core/graph/strict_json.h"
 
 namespace placelab {
 namespace {
@@ -145,27 +146,6 @@ Json write(Section section) {
   return object;
 }
 
-// The parser would keep the last of two equal keys, and say nothing.
-Json parse_strictly(std::string_view text) {
-  constexpr int kMaxDepth = 100;
-  std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > kMaxDepth) reject("it is nested more than {} deep", kMaxDepth);
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second) {
-      reject("{} is given twice", value.dump());
-    }
-    return true;
-  };
-  try {
-    return Json::parse(text, watch, true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    reject("it is not JSON: {}", message.substr(message.find("] ") + 2));
-  }
-}
-
 }  // namespace
 
 double Curve::at(double size) const {
@@ -208,7 +188,7 @@ Profile load_profile(const std::string& machine, const std::string& host) {
 }
 
 Profile parse_profile(std::string_view json) {
-  Json parsed = parse_strictly(json);
+  Json parsed = parse_strictly<Json>(json);
   if (!parsed.is_object()) reject("it must be a JSON object, not {}", parsed.type_name());
   Reader reader(std::move(parsed), "");
   const Json format = reader.take("format");

@@ -12,11 +12,6 @@
 namespace placelab {
 namespace {
 
-// Fitting comes first, and then speed.
-bool better(const Found& a, const Found& b) {
-  return std::pair(a.excess_bytes, a.time_us) < std::pair(b.excess_bytes, b.time_us);
-}
-
 class Search {
  public:
   Search(const TaskGraph& graph, const SearchOptions& options)
@@ -45,11 +40,7 @@ class Search {
   }
 
  private:
-  Found price(Schedule schedule) {
-    const double time_us = simulator_.time_us(schedule);
-    const double excess = simulator_.excess_bytes(schedule);
-    return {std::move(schedule), time_us, excess};
-  }
+  Found price(Schedule schedule) { return {simulator_.score(schedule), std::move(schedule)}; }
 
   // The best first; of equals, the baseline.
   std::vector<Found> seeds() {
@@ -61,7 +52,7 @@ class Search {
       all.push_back(price(heft(graph_)));
       all.push_back(price({all[all.size() - 2].schedule.processors, all.back().schedule.order}));
     }
-    std::stable_sort(all.begin(), all.end(), better);
+    std::stable_sort(all.begin(), all.end());
     return all;
   }
 
@@ -72,7 +63,7 @@ class Search {
     if (!graph_.fixed_order || choices > std::min(1e4, static_cast<double>(trials_))) return false;
     Schedule schedule = all_on(graph_, 0);
     for (size_t group = 0; group < graph_.groups.size();) {
-      if (Found found = price(schedule); better(found, best_)) best_ = std::move(found);
+      if (Found found = price(schedule); found < best_) best_ = std::move(found);
       for (group = 0; group < graph_.groups.size(); ++group) {
         const ProcessorSet higher =
             graph_.groups[group] & (~ProcessorSet{1} << schedule.processors[group]);
@@ -110,8 +101,7 @@ class Search {
         if (!moves_.change_around(schedule, upstream ? producer : copy->task,
                                   upstream ? copy->to : copy->from))
           continue;
-        if (Found found = price(std::move(schedule)); better(found, best_))
-          best_ = std::move(found);
+        if (Found found = price(std::move(schedule)); found < best_) best_ = std::move(found);
       }
     }
   }
@@ -137,7 +127,7 @@ class Search {
       }
       current.time_us = time_us;
       current.excess_bytes = excess;
-      if (better(current, best_)) best_ = current;
+      if (current < best_) best_ = current;
     }
   }
 
@@ -152,7 +142,7 @@ class Search {
         count_trial();
         processor = baseline.processors[group];
         trial = price(std::move(trial.schedule));
-        if (better(best_, trial)) {
+        if (best_ < trial) {
           trial.schedule.processors[group] = best_.schedule.processors[group];
         } else {
           best_ = trial;
@@ -177,7 +167,7 @@ class Search {
 }  // namespace
 
 Found search(const TaskGraph& graph, const SearchOptions& options) {
-  if (graph.tasks.empty()) return {{}, graph.machine.step_us, 0};
+  if (graph.tasks.empty()) return {{0, graph.machine.step_us}, {}};
   return Search(graph, options).run();
 }
 

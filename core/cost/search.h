@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "core/cost/task_graph.h"
+#include "core/cost/simulator.h"
 
 namespace placelab {
 
@@ -18,11 +18,9 @@ struct SearchOptions {
   std::function<void(double)> progress;
 };
 
-struct Found {
+/// If it does not fit, nothing that was tried does.
+struct Found : Score {
   Schedule schedule;
-  double time_us = kInfinity;
-  /// What the memories lack in all. If it is not 0, nothing that was tried fits.
-  double excess_bytes = kInfinity;
 };
 
 /// The fastest schedule that it finds within memory. Deterministic. It is never slower than the

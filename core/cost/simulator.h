@@ -1,11 +1,30 @@
 // Internal.
 #pragma once
 
+#include <compare>
 #include <vector>
 
 #include "core/cost/task_graph.h"
 
 namespace placelab {
+
+/// Less is better: fitting comes first, and then speed.
+struct Score {
+  double excess_bytes = kInfinity;  ///< What the memories lack in all.
+  double time_us = kInfinity;
+
+  bool fits() const { return excess_bytes == 0; }
+  auto operator<=>(const Score&) const = default;
+};
+
+struct Price : Score {
+  std::vector<double> peak_bytes;  ///< By memory.
+};
+
+/// For a report. An overflowing size stops at 2^62.
+inline std::int64_t whole(double bytes) {
+  return static_cast<std::int64_t>(std::min(bytes, 0x1p62));
+}
 
 /// Prices schedules of one task graph, which must outlive it. Not thread-safe: it reuses its
 /// buffers, since a search calls it many times.
@@ -34,6 +53,9 @@ class Simulator {
   std::vector<std::pair<int, double>> peak_values(const Schedule& schedule, int memory);
   /// The sum of what each memory lacks.
   double excess_bytes(const Schedule& schedule);
+
+  Score score(const Schedule& schedule) { return {excess_bytes(schedule), time_us(schedule)}; }
+  Price price(const Schedule& schedule) { return {score(schedule), peak_bytes(schedule)}; }
 
  private:
   int memory_of(ProcessorSet on_host, int processor) const {

@@ -1,8 +1,8 @@
 #include "core/cost/step_tasks.h"
 
-#include <numeric>
-
+#include "core/cost/machine.h"
 #include "core/cost/op_time.h"
+#include "core/cost/task_groups.h"
 #include "core/graph/op_table.h"
 #include "core/shapes/rules.h"
 
@@ -11,42 +11,6 @@ namespace {
 
 // Past this many tasks, nested loops are taken once.
 constexpr int kUnrollLimit = 200'000;
-
-// A copy to or from the host passes through pinned chunks, as in GpuQueue.
-Link host_link(const LinkProfile& link, double gb_per_s, int gpu, bool from_gpu) {
-  const auto [slower, faster] = std::minmax(gb_per_s, link.staging_gb_per_s);
-  return {link.latency_us, 1e3 * slower, 8 << 20, 1e3 * faster, gpu, true, from_gpu};
-}
-
-Machine make_machine(const Target& target, const Profile& profile) {
-  if (target.size() > kMaxProcessors)
-    reject("the cost model takes at most {} devices", kMaxProcessors);
-  Machine machine{
-      .host_dispatches = true, .step_us = profile.cpu.step_us, .wait_us = profile.link.latency_us};
-  const LinkProfile& link = profile.link;
-  for (DeviceId from = 0; from < target.size(); ++from) {
-    if (target.is_cpu(from)) {
-      machine.processors.push_back({0, 1e9 * profile.cpu.capacity_gb});
-    } else if (profile.gpu) {
-      machine.processors.push_back({from, 1e9 * profile.gpu->capacity_gb});
-    } else {
-      reject(
-          "the profile '{}' has no GPU, so it cannot price {}. Use one of {}, with this one as the "
-          "host.",
-          profile.name, target.brief(from), join(builtin_profiles()));
-    }
-    for (DeviceId to = 0; to < target.size(); ++to) {
-      machine.links.push_back(target.is_cpu(from) ? host_link(link, link.upload_gb_per_s, to, false)
-                              : target.is_cpu(to)
-                                  ? host_link(link, link.download_gb_per_s, from, true)
-                                  : Link{.latency_us = link.latency_us,
-                                         .bytes_per_us = 1e3 * link.peer_gb_per_s,
-                                         .channel = to,
-                                         .holds_source = true});
-    }
-  }
-  return machine;
-}
 
 double footprint(double bytes) {
   return bytes == 0 || bytes > 0x1p62
@@ -63,10 +27,8 @@ class TaskBuilder {
         profile_(profile),
         assumptions_(assumptions),
         slots_(plan.slots.size()),
-        parents_(placement.nodes.size()),
-        counted_(placement.nodes.size()) {
-    std::iota(parents_.begin(), parents_.end(), 0);
-  }
+        groups_(placement),
+        counted_(placement.nodes.size()) {}
 
   StepTasks build() {
     TaskGraph& graph = result_.graph;
@@ -84,8 +46,8 @@ class TaskBuilder {
     if (assumptions_.as_written) add_idle_variables();
     add_fetches();
     for (const auto& [handle, last] : variables_) graph.kept.push_back(last.value);
-    if (assumptions_.as_written) group_as_written();
-    number_groups();
+    if (assumptions_.as_written) groups_.group_as_written(result_);
+    groups_.number_groups(result_);
     return std::move(result_);
   }
 
@@ -130,42 +92,12 @@ class TaskBuilder {
     return output;
   }
 
-  NodeId root(NodeId node) {
-    node = placement_.nodes[node].group;
-    while (parents_[node] != node) node = parents_[node] = parents_[parents_[node]];
-    return node;
-  }
-
   void add_input(Task& task, NodeId node, const Known& input, ProcessorSet on_host) {
     task.inputs.push_back({input.value, on_host});
     // A function's argument is placed apart from its variable, and yet must move with it.
     const int producer = result_.graph.values[input.value].producer;
     if (input.type.dtype == DType::resource && producer >= 0)
-      move_together(node, result_.task_nodes[producer]);
-  }
-
-  // A group is on one device, so nodes that TensorFlow has apart stay apart.
-  void move_together(NodeId a, NodeId b) {
-    if (placement_.nodes[a].device == placement_.nodes[b].device) parents_[root(a)] = root(b);
-  }
-
-  // A function has one field for all its calls. Plumbing has none, and goes by another node's.
-  void group_as_written() {
-    const FlatGraph& graph = placement_.graph;
-    std::map<const Function*, const Site*> firsts;
-    for (const Site& site : graph.sites) {
-      const Site* first = firsts.try_emplace(site.function.get(), &site).first->second;
-      for (size_t i = 0; first != &site && i < site.nodes.size(); ++i) {
-        if (!graph.nodes[site.nodes[i]].generated) move_together(site.nodes[i], first->nodes[i]);
-      }
-    }
-    for (const NodeId id : result_.task_nodes) {
-      if (id == kNoNode || !graph.nodes[id].generated) continue;
-      const FlatNode& node = graph.nodes[id];
-      const Source governor = node.op == "_Arg" ? graph.sites[node.source.site].owner : node.asker;
-      if (governor.node != kNoNode && node.outputs[0].dtype != DType::resource)
-        move_together(id, graph.flat(governor));
-    }
+      groups_.move_together(node, result_.task_nodes[producer]);
   }
 
   void add_task(Task task, NodeId node, const OpCost& cost = {}) {
@@ -216,6 +148,31 @@ class TaskBuilder {
     return types;
   }
 
+  // A view of a variable's handle, or of a list, stands for the same one.
+  void pass_handles(const Step& step, const std::vector<TensorType>& types) {
+    const Node& node = placement_.graph.nodes[step.node];
+    for (size_t port = 0; port < types.size(); ++port) {
+      const size_t from = node.op == "IdentityN" ? std::min(port, step.inputs.size() - 1) : 0;
+      if (types[port].dtype == DType::resource)
+        slots_[step.outputs[port]].variable = slots_[step.inputs[from]].variable;
+      if (types[port].dtype == DType::variant)
+        slots_[step.outputs[port]].items = slots_[step.inputs[from]].items;
+    }
+  }
+
+  std::vector<TaskGraph::Time> device_times(NodeId node, const OpCost& cost) const {
+    std::vector<TaskGraph::Time> times;
+    for (DeviceId device = 0; device < placement_.target.size(); ++device) {
+      const bool queued = profile_.gpu && !placement_.target.is_cpu(device) && cost.launches > 0 &&
+                          !placement_.works_on_host(node, device);
+      times.push_back(queued ? TaskGraph::Time{gpu_time_us(cost, *profile_.gpu),
+                                               host_overhead_us(cost, profile_.cpu) +
+                                                   cost.launches * profile_.gpu->launch_us}
+                             : TaskGraph::Time{0, cpu_time_us(cost, profile_.cpu)});
+    }
+    return times;
+  }
+
   void add_kernel(const Step& step) {
     const Node& node = placement_.graph.nodes[step.node];
     Task task;
@@ -252,27 +209,13 @@ class TaskBuilder {
                  : cost.in_place ? TaskGraph::Reuse::dead_input
                                  : TaskGraph::Reuse::none;
     if (node.op == "VarHandleOp" && !types.empty()) open_variable(task, step);
-    for (size_t port = 0;
-         cost.family == Family::view && port < types.size() && !step.inputs.empty(); ++port) {
-      const size_t from = node.op == "IdentityN" ? std::min(port, step.inputs.size() - 1) : 0;
-      if (types[port].dtype == DType::resource)
-        slots_[step.outputs[port]].variable = slots_[step.inputs[from]].variable;
-      if (types[port].dtype == DType::variant)
-        slots_[step.outputs[port]].items = slots_[step.inputs[from]].items;
-    }
+    if (cost.family == Family::view && !step.inputs.empty()) pass_handles(step, types);
     if (node.op.view().starts_with("TensorList") && !step.inputs.empty() && !types.empty())
       use_list(task, step);
     const bool uses_value = node.op == "ReadVariableOp" ||
                             (node.op.view().starts_with("Assign") && step.inputs.size() == 2);
     if (variable != kNoNode && uses_value) use_variable(task, step, variable);
-    for (DeviceId device = 0; device < placement_.target.size(); ++device) {
-      const bool queued = profile_.gpu && !placement_.target.is_cpu(device) && cost.launches > 0 &&
-                          !placement_.works_on_host(step.node, device);
-      task.times.push_back(queued ? TaskGraph::Time{gpu_time_us(cost, *profile_.gpu),
-                                                    host_overhead_us(cost, profile_.cpu) +
-                                                        cost.launches * profile_.gpu->launch_us}
-                                  : TaskGraph::Time{0, cpu_time_us(cost, profile_.cpu)});
-    }
+    task.times = device_times(step.node, cost);
     const bool hoisted = node.op == "Const";
     if (assumptions_.fuse && !hoisted) fuse(task, cost, types);
     // The executor loads the host's constants once.
@@ -284,7 +227,7 @@ class TaskBuilder {
 
   // In a pass, an op pays for its arithmetic, and for the inputs that the pass does not have yet.
   void fuse(Task& task, OpCost cost, const std::vector<TensorType>& types) {
-    const bool elementwise = cost.kind == "elementwise" && types.size() == 1;
+    const bool elementwise = cost.kind == kElementwise && types.size() == 1;
     const bool joins = elementwise && pass_end_ >= 0 && types[0].shape == pass_shape_;
     if (!joins) pass_values_.clear();
     const double all_bytes = std::exchange(cost.bytes, 0);
@@ -459,28 +402,6 @@ class TaskBuilder {
     add_task(std::move(task), kNoNode);
   }
 
-  // Group 0 is for the tasks of no node, and stays on the host.
-  void number_groups() {
-    TaskGraph& graph = result_.graph;
-    std::vector<int> numbers(parents_.size(), -1);
-    graph.groups = {1};
-    result_.placed.processors = {0};
-    for (int id = 0; id < graph.size(); ++id) {
-      result_.placed.order.push_back(id);
-      const NodeId node = result_.task_nodes[id];
-      if (node == kNoNode) continue;
-      int& number = numbers[root(node)];
-      if (number < 0) {
-        number = static_cast<int>(graph.groups.size());
-        graph.groups.push_back(devices_where([](DeviceId) { return true; }));
-        result_.placed.processors.push_back(placement_.nodes[node].device);
-      }
-      graph.tasks[id].group = number;
-    }
-    for (NodeId node = 0; node < std::ssize(parents_); ++node)
-      result_.node_groups.push_back(numbers[root(node)]);
-  }
-
   const Placement& placement_;
   const Plan& plan_;
   const Profile& profile_;
@@ -488,9 +409,9 @@ class TaskBuilder {
   StepTasks result_;
   std::vector<Known> slots_;
   std::map<NodeId, Known> variables_;  // The latest value of each.
-  std::vector<NodeId> parents_;        // A union-find over the placer's groups.
-  std::vector<bool> counted_;          // Whose resident bytes a task has already.
-  int pass_end_ = -1;                  // The last task, if another can be fused with it.
+  TaskGroups groups_;
+  std::vector<bool> counted_;  // Whose resident bytes a task has already.
+  int pass_end_ = -1;          // The last task, if another can be fused with it.
   Shape pass_shape_;
   std::set<int> pass_values_;
 };
@@ -500,27 +421,6 @@ class TaskBuilder {
 StepTasks step_tasks(const Placement& placement, const Plan& plan, const Profile& profile,
                      const Assumptions& assumptions) {
   return TaskBuilder(placement, plan, profile, assumptions).build();
-}
-
-// Members outside the step count too, since they move with their group.
-void limit_groups(StepTasks& step, const Placement& placement, bool override) {
-  const Target& target = placement.target;
-  for (NodeId id = 0; id < placement.graph.size(); ++id) {
-    const FlatNode& node = placement.graph.nodes[id];
-    if (step.node_groups[id] < 0 || node.within != kNoNode) continue;
-    const DeviceId current = placement.nodes[id].device;
-    DeviceName request = DeviceName::parse(node.device.view()).value_or(DeviceName());
-    // A request binds nobody if TensorFlow set it aside, or made it up for plumbing. No node is
-    // taken out of its task.
-    if (override || node.generated || !request.matches(target.devices()[current]))
-      request = target.devices()[current].task_only();
-    if (placement.nodes[id].reason.code == ReasonCode::host_only)
-      request.type = target.devices()[0].type;
-    ProcessorSet allowed = ProcessorSet{1} << current;
-    for (const DeviceId device : target.candidates(request, target.support(node)))
-      allowed |= ProcessorSet{1} << device;
-    step.graph.groups[step.node_groups[id]] &= allowed;
-  }
 }
 
 }  // namespace placelab

@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "core/cost/estimate.h"
 #include "core/cost/op_cost.h"
 #include "core/cost/profile.h"
 #include "core/cost/task_graph.h"
@@ -17,11 +18,10 @@ namespace placelab {
 struct Assumptions {
   /// In the order of the feeds. If empty, the graph's own shapes are used.
   std::vector<Shape> feed_shapes;
-  int loop_trips = 10;
+  int loop_trips = kDefaultLoopTrips;
   bool counted_trips = true;  ///< Whether a loop's own count, where it is known, comes before that.
   bool fuse = false;          ///< As SessionOptions::fuse.
-                              /// Which branch runs. By default all are priced, one after the other.
-  std::optional<size_t> branch;
+  std::optional<size_t> branch;  ///< Which one runs. By default all are priced, in turn.
   /// By handle: what each variable holds at the start, where that is not its declared shape.
   std::map<NodeId, Shape> variable_shapes;
   /// For a file: the nodes that one `device` field governs are a group, and the variables that the
@@ -33,7 +33,8 @@ struct Assumptions {
 struct StepTasks {
   TaskGraph graph;
   Schedule placed;                 ///< As the plan has it.
-  std::vector<NodeId> task_nodes;  ///< The flat node behind each task; kNoNode for the fetches.
+  std::vector<NodeId> task_nodes;  ///< The flat node behind each task; kNoNode for the fetches, and
+                                   ///< for reading a predicate.
   std::vector<int> node_groups;    ///< By flat node; -1 if no task shares its device.
   std::vector<OpCost> task_costs;  ///< With no `kind` for a task that is no kernel.
   std::vector<Endpoint> value_tensors;  ///< In the flat graph. A variable has its handle's name.
@@ -45,11 +46,8 @@ struct StepTasks {
 };
 
 /// Loops are unrolled. Copies are left for the simulator to find, for whichever schedule it gets.
-/// Throws if the target has GPUs and the profile has none, or more than kMaxProcessors devices.
+/// Throws as make_machine() does.
 StepTasks step_tasks(const Placement& placement, const Plan& plan, const Profile& profile,
                      const Assumptions& assumptions);
-
-/// Keeps each group to the devices that have its kernels, and unless `override` that it asked for.
-void limit_groups(StepTasks& step, const Placement& placement, bool override);
 
 }  // namespace placelab

@@ -36,7 +36,7 @@ struct StrategyOptions {
 };
 
 class Strategy;
-struct MirroredVariable;
+struct MirroredVariable;  // Internal.
 
 /// What one replica's part of a step works with. Its ops run on its device, and on its own copy of
 /// each mirrored variable. It lasts only for the call that it was given to.

@@ -7,7 +7,8 @@
 
 namespace placelab {
 
-/// The processes that train together; see mpi_workers(). Worker 0 is the chief.
+/// The processes that train together; see mpi_workers(). Worker 0 is the chief. Deriving from it
+/// is internal.
 class Workers {
  public:
   virtual ~Workers() = default;

@@ -44,8 +44,7 @@ std::optional<Body> describe(const Analysis& analysis, NodeId id, std::int64_t e
     return Body{id, "enclosed", enclosed,
                 fmt::format("runs its {} on {}", counted(enclosed, "op"), device)};
   if (node.is_call()) return std::nullopt;
-  const std::string what =
-      fmt::format("runs {}, of {}", some_names(names, names.size()), counted(size, "op"));
+  const std::string what = fmt::format("runs {}, of {}", some_names(names), counted(size, "op"));
   if (node.op.view().find("Dataset") != std::string_view::npos || node.op == "OneShotIterator")
     return Body{id, "dataset", size, what + ", on the host"};
   return Body{id, "other", size, what + ", which TensorFlow places only then"};

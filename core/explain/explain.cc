@@ -12,7 +12,7 @@ Report explain(const ModelFile& file, const ModelOptions& options, const std::st
   if (report.placed) {
     add_verdict(report);
     add_bodies(report);
-    prices ? add_price(report, Price(*report.analysis, profile), profile) : add_copies(report);
+    prices ? add_price(report, price_step(*report.analysis, profile), profile) : add_copies(report);
     abbreviate(report);
   }
   if (!node.empty()) {

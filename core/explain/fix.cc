@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/explain/commands.h"
+#include "core/explain/price.h"
 #include "core/explain/repair.h"
 #include "core/explain/sections.h"
 #include "core/explain/wording.h"
@@ -46,9 +47,11 @@ void add_changes(Report& report, const Analysis& before, const Edits& edits, siz
 }
 
 Proposal fix(const ModelFile& file, const ModelOptions& options) {
+  // Nothing is priced, but a target is refused alike by every command.
+  if (!options.machine.empty() || !options.host.empty()) choose_profile(options);
   const Target target = make_target(options);
   const auto before = std::make_shared<Analysis>(file, options, target);
-  const std::optional<Edits> edits = find_repair(file, target, options);
+  const std::optional<Edits> edits = find_repair(file, *before);
   const bool changes = edits && !edits->empty();
   Proposal result{
       open_report(changes ? std::make_shared<Analysis>(file, options, target, *edits) : before),

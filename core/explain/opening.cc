@@ -19,14 +19,13 @@ std::string gpu_shortage(const Placement& placement) {
   for (const NodeId id : placement.graph.sites[0].nodes)
     requests.insert(placement.graph.nodes[id].device);
   for (const Problem& problem : placement.problems) {
-    const DeviceName request =
-        DeviceName::parse(placement.graph.nodes[problem.node].device.view()).value_or(DeviceName());
+    const DeviceName request = DeviceName::request(placement.graph.nodes[problem.node].device);
     if (!placement.target.matching(request.task_only()).empty())
       requests.insert(placement.graph.nodes[problem.node].device);
   }
   std::int64_t needed = 0;
   for (const Symbol text : requests) {
-    const DeviceName request = DeviceName::parse(text.view()).value_or(DeviceName());
+    const DeviceName request = DeviceName::request(text);
     const DeviceName gpu{.type = Symbol("GPU"), .id = request.id};
     if (request.type == "GPU" && placement.target.matching(gpu).empty())
       needed = std::max({needed, std::int64_t{request.id} + 1, std::int64_t{1}});
@@ -118,6 +117,17 @@ void add_warnings(Report& report, const Edits& edits) {
         fmt::format("'{}' is colocated with '{}', which does not exist. The placer accepts that, "
                     "and import_graph_def refuses it; fix drops the link.",
                     node, label));
+  }
+  const Placement& placement = report.analysis->placement;
+  const std::vector<NodeId>& step = report.analysis->step_nodes;
+  const auto task_of = [&](NodeId id) {
+    return placement.target.devices()[placement.nodes[id].device].task_only();
+  };
+  if (std::any_of(step.begin(), step.end(),
+                  [&](NodeId id) { return task_of(id) != task_of(step[0]); })) {
+    lines.emplace_back(
+        "The step spans tasks. Transfers over the network are neither listed nor priced, and all "
+        "CPUs count as one host.");
   }
   const auto pins_variable = [&](const Edits::value_type& edit) {
     return edit.first.function.empty() && edit.second.device &&

@@ -6,6 +6,7 @@
 
 #include "core/explain/commands.h"
 #include "core/explain/wording.h"
+#include "core/graph/words.h"
 
 namespace placelab {
 namespace {
@@ -16,11 +17,6 @@ struct Row {
   KernelDef kernel;
   bool host_memory;  // Its result is there.
 };
-
-template <class T>
-bool has(const std::vector<T>& items, const T& item) {
-  return std::find(items.begin(), items.end(), item) != items.end();
-}
 
 // The attribute that people mean by an op's type: that of its first input, or else of its output.
 Symbol main_attr(const Signature& signature) {
@@ -182,12 +178,6 @@ std::vector<Symbol> find_ops(const Catalog& catalog, const std::string& wanted) 
     throw Error(ErrorCode::not_found, "TensorFlow {} has no op '{}', nor one spelled like it",
                 catalog.version, wanted);
   return found;
-}
-
-std::string upper(std::string text) {
-  for (char& letter : text)
-    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  return text;
 }
 
 }  // namespace

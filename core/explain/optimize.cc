@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/cost/changes.h"
-#include "core/cost/improve.h"
 #include "core/cost/list_schedule.h"
 #include "core/cost/search.h"
+#include "core/cost/task_groups.h"
 #include "core/explain/commands.h"
 #include "core/explain/price.h"
 #include "core/explain/requests.h"
@@ -19,13 +19,13 @@ constexpr std::int64_t kEffort = 100'000'000;
 struct Candidate {
   Edits edits;
   std::shared_ptr<Analysis> analysis;
-  Price price;
+  PricedStep price;
 };
 
 Candidate try_edits(const ModelFile& file, const ModelOptions& options, const Target& target,
                     const Profile& profile, Edits edits) {
   auto analysis = std::make_shared<Analysis>(file, options, target, edits);
-  Price price(*analysis, profile);
+  PricedStep price = price_step(*analysis, profile);
   return {std::move(edits), std::move(analysis), std::move(price)};
 }
 
@@ -36,36 +36,29 @@ std::vector<DeviceId> devices_under(const StepTasks& step, const Schedule& sched
   return devices;
 }
 
-std::string outcome(double time_us, double excess_bytes) {
-  return excess_bytes > 0 ? fmt::format("does not fit, by {}", bytes_text(excess_bytes))
-                          : time_text(time_us);
+std::string outcome(const Score& score) {
+  return score.fits() ? time_text(score.time_us)
+                      : fmt::format("does not fit, by {}", bytes_text(score.excess_bytes));
 }
 
-void add_comparison(Report& report, const Price& before, const Price& after,
-                    const Profile& profile) {
-  Schedule on_cpu = before.step.placed;
-  std::fill(on_cpu.processors.begin(), on_cpu.processors.end(), 0);
-  Simulator simulator(before.step.graph);
-  const double cpu_us = simulator.time_us(on_cpu);
-  const double cpu_excess = simulator.excess_bytes(on_cpu);
-  const std::string gain = !after.better_than(before) ? ", which is TensorFlow's"
-                           : before.excess_bytes > 0  ? ""
-                                                      : fmt::format(", {:.3g} times as fast",
-                                                                    before.time_us / after.time_us);
+void add_comparison(Report& report, const Score& before, const std::optional<Score>& cpu,
+                    const Score& after, const Profile& profile) {
+  const std::string gain =
+      after >= before  ? ", which is TensorFlow's"
+      : !before.fits() ? ""
+                       : fmt::format(", {:.3g} times as fast", before.time_us / after.time_us);
   report.add(
       {fmt::format("T{}, modelled for {}", report.analysis->step.title.substr(1), profile.name),
-       {"TensorFlow's placement  " + outcome(before.time_us, before.excess_bytes),
-        "All on the CPU          " + outcome(cpu_us, cpu_excess),
-        "The best found          " + outcome(after.time_us, after.excess_bytes) + gain}});
-  const auto entry = [](double time_us, double excess) {
-    return Json{{"time_us", time_us}, {"fits", excess == 0}};
+       {"TensorFlow's placement  " + outcome(before),
+        "All on the CPU          " + (cpu ? outcome(*cpu) : "an op has no CPU kernel"),
+        "The best found          " + outcome(after) + gain}});
+  const auto entry = [](const std::optional<Score>& score) {
+    return Json{{"time_us", score ? Json(score->time_us) : Json()},
+                {"fits", score && score->fits()}};
   };
   report.details.emplace_back(
-      [all = Json{{"tensorflow", entry(before.time_us, before.excess_bytes)},
-                  {"cpu", entry(cpu_us, cpu_excess)},
-                  {"best", entry(after.time_us, after.excess_bytes)}}](Json& out) {
-        out["comparison"] = all;
-      });
+      [all = Json{{"tensorflow", entry(before)}, {"cpu", entry(cpu)}, {"best", entry(after)}}](
+          Json& out) { out["comparison"] = all; });
 }
 
 // What a person would put a scope around: variables, and else the ops that do some work.
@@ -74,17 +67,17 @@ std::string advice(const Analysis& analysis, const std::vector<NodeId>& ids) {
   std::vector<std::string_view> ops;
   for (const NodeId id : ids) {
     const FlatNode& node = analysis.node(id);
-    if (node.inputs.empty() && node.op.view().starts_with("Var")) variables.push_back(node.name);
+    if (node.is_variable()) variables.push_back(node.name);
     if (!node.inputs.empty() && (node.is_call() || !is_view(node))) ops.push_back(node.name);
   }
   if (variables.empty() && ops.empty()) ops.push_back(analysis.node(ids[0]).name);
   std::vector<std::string> parts;
   if (!variables.empty())
     parts.push_back(fmt::format("the making of the variable{} {}", variables.size() > 1 ? "s" : "",
-                                some_names(variables, variables.size())));
+                                some_names(variables)));
   if (!ops.empty())
     parts.push_back(ops.size() <= 3
-                        ? some_names(ops, ops.size())
+                        ? some_names(ops)
                         : fmt::format("{}, from '{}' to '{}'", counted(std::ssize(ops), "op"),
                                       ops.front(), ops.back()));
   return join(parts, ", and ");
@@ -165,9 +158,10 @@ Proposal optimize(const ModelFile& file, const ModelOptions& options, bool overr
   if (!before->placed()) {
     Report report = open_report(before);
     report.add({"", {"Run fix first, or allow soft placement."}});
+    add_warnings(report);
     return {std::move(report)};
   }
-  Price original(*before, profile);
+  PricedStep original = price_step(*before, profile);
   StepTasks& step = original.step;
   limit_groups(step, before->placement, override);
   Schedule found = search(step.graph, {step.placed, kEffort, progress}).schedule;
@@ -178,30 +172,28 @@ Proposal optimize(const ModelFile& file, const ModelOptions& options, bool overr
   std::vector<Change> changes;
   Simulator simulator(step.graph);
   for (Schedule schedule : {std::move(found), all_on(step.graph, 0)}) {
-    const Price& rival = best ? best->price : original;
-    if (std::pair(simulator.excess_bytes(schedule), simulator.time_us(schedule)) >=
-        std::pair(rival.excess_bytes, rival.time_us))
-      continue;
+    const Score rival = best ? best->price : original;
+    if (simulator.score(schedule) >= rival) continue;
     std::vector<Change> own = changes_that_matter(step.graph, step.placed, schedule, kEffort / 4);
     if (own.empty()) continue;
     Candidate candidate = try_edits(file, options, target, profile,
                                     requests_for(file, *before, devices_under(step, schedule)));
-    if (!candidate.price.better_than(rival)) continue;
+    if (candidate.price >= rival) continue;
     best = std::move(candidate);
     changes = std::move(own);
   }
 
   if (const std::vector<std::string>& others = before->step.other_signatures;
       best && !others.empty()) {
-    best->analysis->imported.warnings.push_back(fmt::format(
-        "Only this step was priced. The moves may slow the other signatures, {}.",
-        some_names(std::vector<std::string_view>(others.begin(), others.end()), others.size())));
+    best->analysis->imported.warnings.push_back(
+        fmt::format("Only this step was priced. The moves may slow the other signatures, {}.",
+                    some_names(others)));
   }
-  if (best) give_reasons(best->analysis->placement, before->placement, original.excess_bytes > 0);
+  if (best) give_reasons(best->analysis->placement, before->placement, !original.fits());
   Proposal result{open_report(best ? best->analysis : before), best ? best->edits : Edits()};
   Report& report = result.report;
-  const Price& price = best ? best->price : original;
-  add_comparison(report, original, price, profile);
+  const PricedStep& price = best ? best->price : original;
+  add_comparison(report, original, score_on_cpu(step, before->placement), price, profile);
   add_moves(report, *before, step, std::move(changes), original.time_us - price.time_us);
   add_price(report, price, profile);
   abbreviate(report);

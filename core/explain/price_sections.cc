@@ -1,15 +1,14 @@
-#include "core/explain/price.h"
-
+// What a step costs, and what was assumed, in words.
 #include <nlohmann/json.hpp>
 
-#include "core/cost/improve.h"
+#include "core/explain/price.h"
+#include "core/explain/sections.h"
 #include "core/explain/wording.h"
 
 namespace placelab {
 namespace {
 
 constexpr size_t kListed = 100;
-constexpr int kDefaultTrips = 10;
 
 struct Total {
   double time_us = 0;
@@ -28,11 +27,9 @@ std::vector<std::pair<Key, Total>> slowest_first(const std::map<Key, Total>& tot
   return all;
 }
 
-std::int64_t whole(double bytes) { return static_cast<std::int64_t>(std::min(bytes, 0x1p62)); }
-
 class PriceWriter {
  public:
-  PriceWriter(Report& report, const Price& price, const Profile& profile)
+  PriceWriter(Report& report, const PricedStep& price, const Profile& profile)
       : report_(report),
         analysis_(*report.analysis),
         placement_(analysis_.placement),
@@ -62,7 +59,7 @@ class PriceWriter {
     json_ = {{"time_us", price_.time_us},
              {"source", "modelled"},
              {"profile", profile_.name},
-             {"fits", price_.excess_bytes == 0}};
+             {"fits", price_.fits()}};
     add_memory();
     add_kinds();
     add_copies_and_fallbacks();
@@ -129,8 +126,8 @@ class PriceWriter {
     const auto measured = [&](std::string_view field) {
       return std::count(assumed.begin(), assumed.end(), field) == 0;
     };
-    return (kind == "matrix products" && measured("float32_gflops")) ||
-           (kind == "elementwise" && measured("gb_per_s"));
+    return (kind == kProducts && measured("float32_gflops")) ||
+           (kind == kElementwise && measured("gb_per_s"));
   }
 
   void add_kinds() {
@@ -233,14 +230,10 @@ class PriceWriter {
     for (const NodeId id : analysis_.step_nodes) {
       if (test(id)) ops.insert(analysis_.node(id).op.view());
     }
-    return ops.empty() ? "" : some_names(std::vector(ops.begin(), ops.end()), ops.size());
+    return ops.empty() ? "" : some_names(ops);
   }
 
-  void add_assumptions() {
-    const auto any = [&](const auto& test) {
-      return std::any_of(analysis_.step_nodes.begin(), analysis_.step_nodes.end(),
-                         [&](NodeId id) { return test(analysis_.node(id)); });
-    };
+  void assume_shapes(std::vector<std::string>& lines) {
     double known = 0;
     for (const NodeId id : analysis_.step_nodes) {
       const std::vector<TensorType>& outputs = analysis_.node(id).outputs;
@@ -249,9 +242,9 @@ class PriceWriter {
     }
     const double share =
         analysis_.step_nodes.empty() ? 1 : known / static_cast<double>(analysis_.step_nodes.size());
-    std::vector<std::string> lines{fmt::format(
+    lines.push_back(fmt::format(
         "{:g}% of the nodes have known shapes.{}", std::floor(1000 * share) / 10,
-        share < 1 ? " An unknown dimension counts as 1; --batch and --input fill some in." : "")};
+        share < 1 ? " An unknown dimension counts as 1; --batch and --input fill some in." : ""));
     if (const std::string ops =
             ops_where([&](NodeId id) { return loses_shape(analysis_.node(id)); });
         !ops.empty())
@@ -259,6 +252,10 @@ class PriceWriter {
           fmt::format("Shapes are lost at {}, so all that follows may be priced far too low. A "
                       "file saved with add_shapes=True helps.",
                       ops));
+    json_["known_shapes"] = share;
+  }
+
+  void assume_rates(std::vector<std::string>& lines) const {
     std::vector<bool> unlisted(nodes_.size());
     for (int task = 0; task < step_.graph.size(); ++task) {
       if (step_.task_costs[task].kind == kUnlistedOps) unlisted[step_.task_nodes[task]] = true;
@@ -267,7 +264,7 @@ class PriceWriter {
       lines.push_back(fmt::format("Only the bytes are priced of {}.", ops));
     std::array<std::vector<std::string_view>, 2> kinds;
     for (const auto& [kind, total] : slowest_first(kinds_)) {
-      if (kind != "views" && kind != kUnlistedOps) kinds.at(fitted(kind) ? 0 : 1).push_back(kind);
+      if (kind != kViews && kind != kUnlistedOps) kinds.at(fitted(kind) ? 0 : 1).push_back(kind);
     }
     if (!kinds[0].empty())
       lines.push_back(fmt::format("Fitted to timings in float32: {}.", join(kinds[0])));
@@ -275,6 +272,13 @@ class PriceWriter {
       lines.push_back(fmt::format("Extrapolated from FLOPs and bytes: {}.", join(kinds[1])));
     if (!profile_.cpu.assumed.empty())
       lines.emplace_back("The host CPU is assumed, and not measured; see calibrate and --host.");
+  }
+
+  void assume_control_flow(std::vector<std::string>& lines) const {
+    const auto any = [&](const auto& test) {
+      return std::any_of(analysis_.step_nodes.begin(), analysis_.step_nodes.end(),
+                         [&](NodeId id) { return test(analysis_.node(id)); });
+    };
     if (step_.has_branches || any([](const Node& node) { return node.op == "Switch"; }))
       lines.emplace_back("Every branch is priced, as if all ran.");
     if (!step_.counted_trips.empty())
@@ -283,14 +287,20 @@ class PriceWriter {
     if (step_.has_assumed_trips)
       lines.push_back(
           fmt::format("A loop makes {}; see --loop-trips.",
-                      counted(analysis_.options.loop_trips.value_or(kDefaultTrips), "trip")));
+                      counted(analysis_.options.loop_trips.value_or(kDefaultLoopTrips), "trip")));
     if (step_.has_cut_loops)
       lines.emplace_back(
           "The loops were too long to simulate in full, so time and memory are too low.");
     if (any([](const Node& node) { return node.op == "LoopCond"; }))
       lines.emplace_back("A TensorFlow 1 loop makes 1 trip.");
+  }
+
+  void add_assumptions() {
+    std::vector<std::string> lines;
+    assume_shapes(lines);
+    assume_rates(lines);
+    assume_control_flow(lines);
     lines.emplace_back("Ops run one by one as written: nothing is folded, fused or compiled.");
-    json_["known_shapes"] = share;
     json_["assumptions"] = lines;
     report_.add({"Assumed", std::move(lines), Section::kAll});
   }
@@ -299,7 +309,7 @@ class PriceWriter {
   const Analysis& analysis_;
   const Placement& placement_;
   const Target& target_;
-  const Price& price_;
+  const PricedStep& price_;
   const StepTasks& step_;
   const Profile& profile_;
   Simulator simulator_;
@@ -311,22 +321,7 @@ class PriceWriter {
 
 }  // namespace
 
-Profile choose_profile(const ModelOptions& options) {
-  return load_profile(options.machine.empty() ? "t4" : options.machine, options.host);
-}
-
-Price::Price(const Analysis& analysis, const Profile& profile)
-    : step(step_tasks(analysis.placement, analysis.plan, profile,
-                      {.loop_trips = analysis.options.loop_trips.value_or(kDefaultTrips),
-                       .counted_trips = !analysis.options.loop_trips,
-                       .as_written = true})) {
-  Simulator simulator(step.graph);
-  time_us = simulator.time_us(step.placed);
-  excess_bytes = simulator.excess_bytes(step.placed);
-  peak_bytes = simulator.peak_bytes(step.placed);
-}
-
-void add_price(Report& report, const Price& price, const Profile& profile) {
+void add_price(Report& report, const PricedStep& price, const Profile& profile) {
   PriceWriter(report, price, profile).write();
 }
 

@@ -1,6 +1,5 @@
 #include "core/explain/repair.h"
 
-#include "core/explain/analysis.h"
 #include "core/explain/chains.h"
 #include "core/placement/problems.h"
 
@@ -61,8 +60,7 @@ class Repair {
   Repair(const ModelFile& file, const Target& target, const ModelOptions& options)
       : file_(file), target_(target), options_(options) {}
 
-  std::optional<Edits> run() {
-    const Trial first = attempt({});
+  std::optional<Edits> run(const Analysis& first) {
     size_ = std::max(first.placement.graph.size(), 1);
     for (const auto& [node, label] : first.imported.dangling) drop(needed_[{"", node}], label);
     const std::vector<Problem>& problems = first.placement.problems;
@@ -220,9 +218,8 @@ class Repair {
 
 }  // namespace
 
-std::optional<Edits> find_repair(const ModelFile& file, const Target& target,
-                                 const ModelOptions& options) {
-  return Repair(file, target, options).run();
+std::optional<Edits> find_repair(const ModelFile& file, const Analysis& unedited) {
+  return Repair(file, unedited.placement.target, unedited.options).run(unedited);
 }
 
 }  // namespace placelab

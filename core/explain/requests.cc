@@ -41,10 +41,8 @@ void pin_strays(const Analysis& before, const Placement& now, const std::vector<
     for (NodeId id = 0; id < now.graph.size(); ++id) {
       if (!strays(id)) continue;
       const FlatNode& node = now.graph.nodes[id];
-      const bool objects = !DeviceName::parse(node.device.view())
-                                .value_or(DeviceName())
-                                .matches(devices[wanted[id]]);
-      const bool variable = node.op.view().starts_with("Var") && node.inputs.empty();
+      const bool objects = !DeviceName::request(node.device).matches(devices[wanted[id]]);
+      const bool variable = node.is_variable();
       if (all || objects || ((variable || !waits(id)) && groups.insert(now.nodes[id].group).second))
         pinned = pin(id) || pinned;
     }

@@ -20,6 +20,15 @@ void check_outputs(const ModelFile& file, const ModelCommand& command) {
       reject("writing '{}' would overwrite '{}'", written, other);
   };
   refuse_same(command.html, output);
+  for (const std::string& written : {command.html, output}) {
+    if (written.empty()) continue;
+    const std::filesystem::path folder = (real(written) / "").parent_path().parent_path();
+    if (!std::filesystem::is_directory(folder))
+      reject("cannot write '{}': there is no folder '{}'", written, folder.string());
+  }
+  if (!output.empty() && !command.html.empty() &&
+      real(command.html).string().starts_with((real(output) / "").string()))
+    reject("the page '{}' cannot be inside the output '{}'", command.html, output);
   // Beside a model lie its weights and assets.
   if (!file.path().empty() && std::filesystem::is_regular_file(command.html) &&
       !command.html.ends_with(".html") &&

@@ -6,6 +6,9 @@
 
 namespace placelab {
 
+struct PricedStep;
+struct Profile;
+
 /// A report that says what was read and assumed; and if the model cannot be placed, why.
 Report open_report(std::shared_ptr<const Analysis> analysis);
 
@@ -16,6 +19,8 @@ void add_verdict(Report& report);
 void add_copies(Report& report);
 /// What calls, clusters and datasets have inside them.
 void add_bodies(Report& report);
+/// The time, the memory and what takes them, and what was assumed.
+void add_price(Report& report, const PricedStep& price, const Profile& profile);
 
 /// Shortens the names in all but the opening.
 void abbreviate(Report& report);

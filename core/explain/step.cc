@@ -1,37 +1,20 @@
 #include "core/explain/step.h"
 
-#include <charconv>
 #include <set>
 
+#include "core/explain/last_nodes.h"
 #include "core/explain/wording.h"
 #include "core/graph/words.h"
 
 namespace placelab {
 namespace {
 
-std::optional<std::int64_t> to_number(std::string_view text) {
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
-}
-
 bool is_placeholder(const Node& node) {
   return node.op == "Placeholder" && node.outputs.size() == 1;
 }
 
-// A node without a port stands for its value, unless that is no data or an updated variable.
-Endpoint whole(const Graph& graph, NodeId id) {
-  const Node& node = graph[id];
-  const bool data = !node.outputs.empty() && node.outputs[0].dtype != DType::resource &&
-                    node.outputs[0].dtype != DType::variant;
-  const std::string_view op = node.op.view();
-  const bool updates = op.starts_with("Assign") || op.find("Apply") != std::string_view::npos ||
-                       (op.starts_with("Scatter") && op != "ScatterNd");
-  return {id, data && !updates ? 0 : Endpoint::kControl};
-}
-
 Endpoint find_tensor(const Graph& graph, std::string_view name) {
-  if (const NodeId id = graph.find(name); id != kNoNode) return whole(graph, id);
+  if (const NodeId id = graph.find(name); id != kNoNode) return fetch_of(graph, id);
   const bool control = name.starts_with('^');
   const size_t colon = name.rfind(':');
   const std::int64_t port =
@@ -49,62 +32,6 @@ Endpoint find_tensor(const Graph& graph, std::string_view name) {
     reject("there is no '{}': the node has {}", name,
            counted(std::ssize(graph[id].outputs), "output"));
   return {id, static_cast<int>(port)};
-}
-
-bool keeps_house(const Graph& graph, const Node& node) {
-  static const std::set<std::string_view> ops = [] {
-    const auto names = split(
-        "Save SaveV2 SaveSlices Restore RestoreV2 RestoreSlice MergeV2Checkpoints ShardedFilename "
-        "IsVariableInitialized VarIsInitializedOp InitializeTable InitializeTableV2 "
-        "InitializeTableFromTextFile InitializeTableFromTextFileV2 LookupTableImport "
-        "LookupTableImportV2 MakeIterator");
-    return std::set(names.begin(), names.end());
-  }();
-  if (node.name.find("/Initializer/") != std::string::npos) return true;
-  if (node.is_call()) {
-    const std::string& name = node.bodies()[0]->name;
-    return name.find("__traced_save") != std::string::npos ||
-           name.find("__traced_restore") != std::string::npos;
-  }
-  const bool assigns =
-      (node.op == "Assign" || node.op == "AssignVariableOp") && !node.inputs.empty();
-  return assigns ? node.name == graph[node.inputs[0].node].name + "/Assign"
-                 : ops.contains(node.op.view());
-}
-
-// TensorFlow adds a read to every variable, used or not.
-bool is_idle(const Graph& graph, const Node& node) {
-  if (node.inputs.empty())
-    return node.control_inputs.empty() && (!node.stateful || node.op.view().starts_with("Var"));
-  const Node& source = graph[node.inputs[0].node];
-  const bool reads = node.op == "ReadVariableOp" || node.is_identity();
-  return reads && (node.name.find("/Read/") != std::string::npos ||
-                   (source.op.view().starts_with("Var") && node.name == source.name + "/read"));
-}
-
-std::vector<Endpoint> last_nodes(const Graph& graph) {
-  std::vector<bool> house(graph.size());
-  std::vector<bool> used(graph.size());
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    bool follows = keeps_house(graph, graph[id]);
-    const auto follow = [&](NodeId input) {
-      used[input] = true;
-      follows = follows || house[input];
-    };
-    for (const Endpoint input : graph[id].inputs) follow(input.node);
-    for (const NodeId input : graph[id].control_inputs) follow(input);
-    house[id] = follows;
-  }
-  // A graph may have nothing else.
-  std::vector<Endpoint> fetches;
-  for (const bool all : {false, true}) {
-    for (NodeId id = 0; id < graph.size(); ++id) {
-      if (!used[id] && (all || (!house[id] && !is_idle(graph, graph[id]))))
-        fetches.push_back(whole(graph, id));
-    }
-    if (!fetches.empty()) break;
-  }
-  return fetches;
 }
 
 const EntryPoint* choose_signature(const std::vector<EntryPoint>& all, const std::string& wanted) {
@@ -217,9 +144,7 @@ ModelStep choose_step(const ModelFile& file, const Graph& graph, const ModelOpti
     step.title = "the function";
     names = {"^" + options.entry};
   } else if (!names.empty()) {
-    step.title =
-        "the step to " +
-        some_names(std::vector<std::string_view>(names.begin(), names.end()), names.size());
+    step.title = "the step to " + some_names(names);
   } else if (signature != nullptr) {
     step.title = fmt::format("the signature '{}'", signature->name);
     names = signature->outputs;

@@ -14,7 +14,7 @@ std::int64_t output_bytes(const FlatNode& node) {
 std::string names_of(const Analysis& analysis, const Nodes& ids) {
   std::vector<std::string_view> names;
   for (const NodeId id : ids) names.push_back(analysis.node(id).name);
-  return some_names(names, ids.size());
+  return some_names(names);
 }
 
 // The largest group first.
@@ -129,9 +129,7 @@ void add_verdict(Report& report) {
     counts.lines.push_back(fmt::format("Savers, initialisers and all else outside it have {}.",
                                        tally(analysis, rest)));
   if (const auto& others = analysis.step.other_signatures; !others.empty())
-    counts.lines.push_back(fmt::format(
-        "The other signatures are {}.",
-        some_names(std::vector<std::string_view>(others.begin(), others.end()), others.size())));
+    counts.lines.push_back(fmt::format("The other signatures are {}.", some_names(others)));
   report.add(std::move(counts));
 
   if (target.types().size() > 1) {
@@ -142,9 +140,8 @@ void add_verdict(Report& report) {
   report.add(by_cause(
       analysis, "Requests that are not honoured", step_nodes_where(analysis, [&](NodeId id) {
         const Symbol request = analysis.node(id).device;
-        return !request.empty() && !DeviceName::parse(request.view())
-                                        .value_or(DeviceName())
-                                        .matches(target.devices()[placement.nodes[id].device]);
+        return !request.empty() &&
+               !DeviceName::request(request).matches(target.devices()[placement.nodes[id].device]);
       })));
   report.add(host_work(analysis));
   Nodes folded = analysis.folded;
@@ -153,50 +150,6 @@ void add_verdict(Report& report) {
     report.add({"TensorFlow would fold into constants, and never run: " +
                     counted(std::ssize(folded), "node"),
                 {names_of(analysis, folded)}});
-}
-
-std::string copy_text(const Analysis& analysis, const Step& copy) {
-  const Placement& placement = analysis.placement;
-  const Slot& from = analysis.plan.slots[copy.inputs[0]];
-  const Slot& to = analysis.plan.slots[copy.outputs[0]];
-  const std::optional<std::int64_t> bytes = from.type.bytes();
-  const bool hidden = copy.node != kNoNode && to.memory == kHostMemory &&
-                      !placement.target.is_cpu(placement.nodes[copy.node].device);
-  return fmt::format(
-      "'{}', {}, from {} to {} {}{}", placement.graph.tensor_name(from.tensor),
-      bytes && size_of(from.type.dtype) > 0 ? bytes_text(static_cast<double>(*bytes))
-                                            : to_string(from.type),
-      placement.target.brief(from.device), placement.target.brief(to.device),
-      copy.node == kNoNode ? "as a result" : fmt::format("for '{}'", analysis.node(copy.node).name),
-      hidden ? ", which wants it in host memory" : "");
-}
-
-void add_copies(Report& report) {
-  const Analysis& analysis = *report.analysis;
-  const auto bytes = [&](const Step* copy) {
-    return analysis.plan.slots[copy->inputs[0]].type.bytes();
-  };
-  std::vector<const Step*> copies = analysis.copies;
-  // One of unknown size is likelier to be a batch than a scalar.
-  constexpr std::int64_t kGuess = 4 << 10;
-  std::stable_sort(copies.begin(), copies.end(), [&](const Step* a, const Step* b) {
-    return bytes(a).value_or(kGuess) > bytes(b).value_or(kGuess);
-  });
-  Section section;
-  double total = 0;
-  size_t open = 0;
-  for (const Step* copy : copies) {
-    total += static_cast<double>(bytes(copy).value_or(0));
-    open += bytes(copy) ? 0 : 1;
-    section.lines.push_back(copy_text(analysis, *copy));
-  }
-  section.title = "Copies: " + counted(std::ssize(copies), "tensor");
-  if (open < copies.size()) section.title += ", " + bytes_text(total);
-  if (open > 0)
-    section.title +=
-        open == copies.size() ? " of unknown size" : fmt::format(" and {} of unknown size", open);
-  report.add(copies.empty() ? Section{"", {"Nothing is copied between devices."}}
-                            : std::move(section));
 }
 
 }  // namespace placelab

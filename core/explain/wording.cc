@@ -8,8 +8,6 @@
 namespace placelab {
 namespace {
 
-constexpr size_t kNamesShown = 3;
-
 // How many bytes at the front are one character that is safe to print; 0 if they are not.
 size_t printable_length(std::string_view text) {
   const auto byte = [&](size_t i) {
@@ -66,12 +64,6 @@ std::string counted(std::int64_t count, std::string_view noun, std::string_view 
                      count == 1 || !plural.empty() ? "" : "s");
 }
 
-std::string some_names(std::span<const std::string_view> names, size_t total) {
-  const auto shown = names.first(std::min(names.size(), kNamesShown));
-  return fmt::format("'{}'{}", join(shown, "', '"),
-                     total > shown.size() ? fmt::format(" and {} more", total - shown.size()) : "");
-}
-
 std::string abbreviated(std::string text) {
   constexpr std::string_view kWrapper = "StatefulPartitionedCall";
   for (size_t at = 0; (at = text.find(kWrapper, at)) != std::string::npos; ++at) {
@@ -99,8 +91,8 @@ std::string printable(std::string_view text) {
 
 Suggestions::Suggestions(std::string_view wanted) : wanted_(folded(wanted.substr(0, 200))) {}
 
-void Suggestions::consider(std::string_view name, std::string_view spelling) {
-  const std::string other = folded(spelling);
+void Suggestions::consider(std::string_view name) {
+  const std::string other = folded(name);
   const size_t allowed = std::min<size_t>(3, (wanted_.size() + 2) / 4 + 1);
   const size_t gap =
       std::max(other.size(), wanted_.size()) - std::min(other.size(), wanted_.size());

@@ -6,8 +6,6 @@
 namespace placelab {
 namespace {
 
-constexpr size_t kMaxNesting = 100;
-
 std::vector<TensorType> types_of(const Outputs& values) {
   std::vector<TensorType> types;
   for (const Output& value : values) types.push_back(value.type());
@@ -54,7 +52,8 @@ void GraphBuilder::add_captures(Frame& frame, const Graph& outer) {
 }
 
 void GraphBuilder::trace(Bodies& bodies, const Body& body, const Outputs& parameters) {
-  if (frames_.size() > kMaxNesting) reject("bodies may be nested at most {} deep", kMaxNesting);
+  if (std::ssize(frames_) > kMaxNesting)
+    reject("bodies may be nested at most {} deep", kMaxNesting);
   const auto function = std::make_shared<Function>();
   frames_.push_back({{function, &function->body}, function, &bodies.captures, parameters.size()});
   const Scope leave([&] { frames_.pop_back(); });

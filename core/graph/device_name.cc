@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/graph/error.h"
+#include "core/graph/words.h"
 
 namespace placelab {
 namespace {
@@ -49,12 +50,6 @@ bool consume_field(std::string_view& text, DeviceName& name) {
   if (!cpu && !consume(text, "/gpu:") && !consume(text, "/GPU:")) return false;
   name.type = Symbol(cpu ? "CPU" : "GPU");
   return consume_number(text, name.id);
-}
-
-std::string upper(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-  return result;
 }
 
 // One segment of a scope, in the spelling that parse() reads.

@@ -21,6 +21,8 @@ struct DeviceName {
 
   /// Reads a node's device field as TensorFlow's placer does. Empty if it is malformed.
   static std::optional<DeviceName> parse(std::string_view text);
+  /// The same, where a malformed field asks for nothing.
+  static DeviceName request(Symbol field) { return parse(field.view()).value_or(DeviceName()); }
   /// Reads what people write in `tf.device`, such as "gpu:0". Throws if it is malformed.
   static DeviceName parse_scope(std::string_view text);
   /// A device of this process.

@@ -28,6 +28,8 @@ enum class DType : std::uint8_t {
 /// TensorFlow's Python spelling, such as "float32" or "bool".
 std::string to_string(DType dtype);
 
+// The rest of this header is internal.
+
 /// Bytes per element, or 0 where elements have no fixed size.
 int size_of(DType dtype);
 
@@ -39,8 +41,6 @@ inline constexpr DType dtype_of = std::is_same_v<T, Half>           ? DType::flo
                                   : std::is_same_v<T, std::int64_t> ? DType::int64
                                   : std::is_same_v<T, bool>         ? DType::boolean
                                                                     : DType::invalid;
-
-// The rest of this header is internal.
 
 std::optional<DType> parse_dtype(std::string_view name);
 

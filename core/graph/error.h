@@ -11,7 +11,7 @@
 
 namespace placelab {
 
-/// TensorFlow's status codes, as far as placelab needs them.
+/// TensorFlow's status codes, as far as placelab needs them. More may be added.
 enum class ErrorCode : std::uint8_t {
   invalid_argument,
   not_found,
@@ -29,6 +29,7 @@ std::string_view to_string(ErrorCode code);
 /// The one exception type that placelab throws.
 class Error : public std::exception {
  public:
+  /// Internal.
   template <class... Args>
   Error(ErrorCode code, fmt::format_string<Args...> format, Args&&... args)
       : code_(code), message_(fmt::format(format, std::forward<Args>(args)...)) {}

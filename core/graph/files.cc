@@ -6,10 +6,11 @@
 #include <array>
 #include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <system_error>
 
 #include "core/graph/error.h"
-#include "core/graph/memory.h"
+#include "core/graph/words.h"
 
 namespace placelab {
 namespace {

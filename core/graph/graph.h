@@ -51,6 +51,7 @@ struct Node {
   std::vector<FunctionRef> bodies() const;
   bool is_metadata() const { return op == "Shape" || op == "Size" || op == "Rank"; }
   bool is_identity() const { return op == "Identity" || op == "RefIdentity"; }
+  bool is_variable() const { return inputs.empty() && op.view().starts_with("Var"); }
   bool is_call() const { return op == "PartitionedCall" || op == "StatefulPartitionedCall"; }
 };
 
@@ -86,5 +87,8 @@ struct Function {
   bool noinline = false;
   std::string implements;  ///< If set, TensorFlow may swap in another function that has this too.
 };
+
+/// How deep bodies may nest, and a file's messages.
+inline constexpr int kMaxNesting = 100;
 
 }  // namespace placelab

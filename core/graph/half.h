@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstring>
 
+// The macro is internal.
 #ifdef __CUDACC__
 #include <cuda_fp16.h>
 #define PLACELAB_HOST_DEVICE __host__ __device__ __forceinline__

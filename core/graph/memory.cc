@@ -8,8 +8,11 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 #include "core/graph/error.h"
+#include "core/graph/scope.h"
+#include "core/graph/words.h"
 
 namespace placelab {
 namespace {
@@ -22,6 +25,17 @@ size_t size_class(std::int64_t capacity) {
   const auto bytes = static_cast<std::uint64_t>(capacity);
   const size_t doubling = std::bit_width(bytes) - 1;
   return doubling * kClassesPerDoubling + (bytes >> (doubling - 4)) % kClassesPerDoubling;
+}
+
+// A container that passes its limit is killed, whatever the machine has.
+std::int64_t host_bytes() {
+  std::int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const char* path :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (std::int64_t limit = 0; std::ifstream(path) >> limit && limit > 0)
+      bytes = std::min(bytes, limit);
+  }
+  return bytes;
 }
 
 class HostMemory final : public Memory {
@@ -90,7 +104,7 @@ Memory::Memory(std::string name, std::int64_t capacity_bytes, std::int64_t cache
 Memory& Memory::host() {
   // Never destroyed, since static objects hold tensors too.
   static Memory* memory = [] {
-    Memory* made = new HostMemory(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    Memory* made = new HostMemory(host_bytes());
     made->is_host_ = true;
     return made;
   }();
@@ -142,26 +156,28 @@ Buffer* Memory::take_cached(std::int64_t capacity) {
 }
 
 Buffer* Memory::take_fresh(std::int64_t capacity) {
+  auto buffer = std::make_unique<Buffer>();
+  buffer->capacity = capacity;
+  buffer->memory = this;
   // Linux promises memory that it does not have, so obtain() alone would not notice.
   std::unique_lock lock(mutex_);
   const std::int64_t room = capacity_bytes_ - usage_.in_use_bytes;
   if (capacity > room) return nullptr;
   const bool cache_in_the_way = capacity > room - cached_bytes_;
+  usage_.in_use_bytes += capacity;  // Now, so that no other thread counts on the same room.
   lock.unlock();
+  const Scope settle([&, made = buffer.get()] {
+    lock.lock();
+    if (made->data == nullptr) usage_.in_use_bytes -= capacity;
+    usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.in_use_bytes);
+  });
   if (cache_in_the_way) trim();
-  auto buffer = std::make_unique<Buffer>();
-  buffer->capacity = capacity;
-  buffer->memory = this;
   buffer->data = obtain(capacity);
   if (buffer->data == nullptr) {
     trim();
     buffer->data = obtain(capacity);
   }
-  if (buffer->data == nullptr) return nullptr;
-  lock.lock();
-  usage_.in_use_bytes += capacity;
-  usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.in_use_bytes);
-  return buffer.release();
+  return buffer->data == nullptr ? nullptr : buffer.release();
 }
 
 void Memory::release(Buffer* buffer) noexcept {
@@ -201,13 +217,6 @@ void Memory::trim() {
 Memory::Usage Memory::usage() const {
   const std::scoped_lock lock(mutex_);
   return usage_;
-}
-
-std::string bytes_text(double bytes) {
-  static constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  size_t unit = 0;
-  for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
-  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits[unit]);
 }
 
 }  // namespace placelab

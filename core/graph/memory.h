@@ -119,7 +119,4 @@ inline BufferRef::~BufferRef() {
   }
 }
 
-/// "512 B", "3.8 MiB".
-std::string bytes_text(double bytes);
-
 }  // namespace placelab

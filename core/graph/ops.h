@@ -7,21 +7,9 @@
 #include <vector>
 
 #include "core/graph/attrs.h"
+#include "core/graph/scope.h"
 
 namespace placelab {
-
-/// Ends a device, colocation or dependency scope when destroyed. Scopes end in reverse order, and
-/// before whatever made them.
-class [[nodiscard]] Scope {
- public:
-  explicit Scope(std::function<void()> leave) : leave_(std::move(leave)) {}
-  Scope(const Scope&) = delete;
-  Scope& operator=(const Scope&) = delete;
-  ~Scope() { leave_(); }
-
- private:
-  std::function<void()> leave_;
-};
 
 /// StridedSlice's masks, with a bit for each entry of `begin`.
 struct SliceMasks {
@@ -42,6 +30,7 @@ struct BasicVariable {
 /// The ops, with TensorFlow's meaning. GraphBuilder records them and Eager runs them at once.
 /// Each checks types and shapes as far as they are known, and throws InvalidArgument.
 /// A name defaults to the op's; one that is taken gets a suffix, as in "MatMul_1".
+/// Take an `Ops&` to serve both; deriving from it is internal.
 template <class Value>
 class Ops {
  public:

@@ -41,11 +41,6 @@ class Shape {
   }
   const std::int64_t* end() const { return begin() + std::max(rank_, 0); }
 
-  void push_back(std::int64_t dim) {
-    if (dim < kUnknown || rank_ < 0 || rank_ >= kInline) return push_back_slowly(dim);
-    inline_[rank_++] = dim;
-  }
-
   /// kUnknown unless the whole shape is known. Throws on overflow.
   std::int64_t elements() const {
     if (rank_ == 0 || rank_ == 1) return rank_ == 0 ? 1 : inline_[0];
@@ -53,14 +48,25 @@ class Shape {
         rank_ == 2 && static_cast<std::uint64_t>(inline_[0] | inline_[1]) <= INT32_MAX;
     return small_matrix ? inline_[0] * inline_[1] : count_elements();
   }
-  /// Whether one tensor could have both shapes.
-  bool compatible_with(const Shape& other) const;
 
   bool operator==(const Shape& other) const {
     bool same = rank_ == other.rank_;
     for (int axis = 0; axis < kInline; ++axis) same = same && inline_[axis] == other.inline_[axis];
     return same && (rank_ <= kInline || *spilled_.dims == *other.spilled_.dims);
   }
+
+  // The rest is internal.
+
+  /// The most elements of a constant that may spell a shape: two for each axis, as paddings have.
+  static constexpr std::int64_t kMaxSpelling = 2 * kMaxRank;
+
+  void push_back(std::int64_t dim) {
+    if (dim < kUnknown || rank_ < 0 || rank_ >= kInline) return push_back_slowly(dim);
+    inline_[rank_++] = dim;
+  }
+
+  /// Whether one tensor could have both shapes.
+  bool compatible_with(const Shape& other) const;
 
  private:
   static constexpr int kInline = 4;  // Most shapes are copied without allocating.

@@ -94,7 +94,7 @@ Shape transposed_shape(const Shape& input, const Tensor& permutation) {
   std::uint64_t seen = 0;
   for (const std::int64_t given : order) {
     const auto axis = given < 0 ? given + rank : given;
-    if (axis < 0 || axis >= rank || rank > Shape::kMaxRank || (seen >> axis & 1) != 0 ||
+    if (axis < 0 || axis >= rank || (seen >> axis & 1) != 0 ||
         (input.has_rank() && input.rank() != rank)) {
       reject("[{}] is not a permutation of the axes of {}", join(order, ","), input);
     }

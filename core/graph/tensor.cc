@@ -33,13 +33,6 @@ Tensor Tensor::filled(DType dtype, const Shape& shape, double value) {
   });
 }
 
-Tensor Tensor::reshaped(const Shape& shape) const {
-  if (!has_value() || shape.elements() != size_) reject("cannot reshape {} to {}", type_, shape);
-  Tensor tensor = *this;
-  tensor.type_.shape = shape;
-  return tensor;
-}
-
 Tensor Tensor::copied_to(Memory& target) const {
   Tensor copy = allocate(dtype(), shape(), target);
   if (size_ == 0) return copy;

@@ -50,8 +50,6 @@ class Tensor {
 
   /// Waits for the data and copies it, unless it is on the host already.
   Tensor to_host() const { return to(Memory::host()); }
-  /// Shares the data. Throws unless the number of elements stays the same.
-  Tensor reshaped(const Shape& shape) const;
 
   /// Both throw unless the tensor is on the host and holds T. The span lives as long as the data.
   /// Do not write through one once the tensor has been copied or fed: the copy shares the data.
@@ -86,6 +84,7 @@ class Tensor {
   }
   /// The same value, in memory that may be held past the end of the step.
   Tensor kept() const { return buffer().borrowed ? copied_to(Memory::host()) : *this; }
+  Tensor copied_to(Memory& target) const;
   /// Shares the data if it is in `target` already.
   Tensor to(Memory& target) const { return &memory() == &target ? *this : copied_to(target); }
   /// The elements of an int32 or int64 tensor on the host.
@@ -102,7 +101,6 @@ class Tensor {
   }
 
  private:
-  Tensor copied_to(Memory& target) const;
   void check_count(size_t count) const;
   void check_host_values(DType wanted) const;
 

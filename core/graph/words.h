@@ -1,7 +1,10 @@
-// Internal.
+// Internal. Reading and writing small pieces of text.
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,5 +20,14 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
   }
   return pieces;
 }
+
+/// Empty unless all of `text` is one integer.
+std::optional<std::int64_t> to_number(std::string_view text);
+std::string upper(std::string_view text);
+
+/// "512 B", "3.8 MiB".
+std::string bytes_text(double bytes);
+/// "3.2 ms".
+std::string time_text(double time_us);
 
 }  // namespace placelab

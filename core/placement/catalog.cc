@@ -7,11 +7,6 @@ namespace placelab {
 namespace {
 
 template <class T>
-bool has(const std::vector<T>& items, T item) {
-  return std::find(items.begin(), items.end(), item) != items.end();
-}
-
-template <class T>
 bool holds(const Attrs& attrs, Symbol name, const Attr& value) {
   const T* found = attrs.find<T>(name);
   return found != nullptr && std::holds_alternative<T>(value) && *found == std::get<T>(value);

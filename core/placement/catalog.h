@@ -80,4 +80,9 @@ bool is_exempt_from_resource_colocation(const Node& node);
 /// Whether it makes a tf.data dataset.
 bool is_dataset(const Node& node);
 
+template <class T>
+bool has(const std::vector<T>& items, const T& item) {
+  return std::find(items.begin(), items.end(), item) != items.end();
+}
+
 }  // namespace placelab

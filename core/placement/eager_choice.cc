@@ -33,7 +33,7 @@ EagerChoice choose_eager_device(const Node& node, const DeviceName& request,
     return {0, ReasonCode::small_op};
   }
 
-  const DeviceName task{request.job, request.replica, request.task};
+  const DeviceName task = request.task_only();
   std::vector<DeviceId> found = target.candidates(request, support);
   if (found.empty() && soft) found = target.candidates(task, support);
   if (!found.empty()) return {found[0], own_reason(target, request, support, found[0])};

@@ -66,7 +66,7 @@ struct Placement {
   NodePlacement describe(NodeId node) const;
   /// TensorFlow's `log_device_placement` lines.
   std::string log() const;
-  /// Throws InvalidArgument with every problem, if there are any.
+  /// Throws InvalidArgument with the first 20 problems and their number, if there are any.
   void require_placed() const;
 };
 
@@ -78,7 +78,8 @@ struct PlaceOptions {
 };
 
 /// TensorFlow's placement: the top level as a session, then each call's body as a function.
-/// Pure. Throws only if the graph is past a limit; what cannot be placed is listed in `problems`.
+/// Pure. Throws if the graph is past a limit, or has a loop in which nothing could change. What
+/// cannot be placed is listed in `problems`.
 Placement place(const Graph& graph, Target target, const PlaceOptions& options = {});
 
 }  // namespace placelab

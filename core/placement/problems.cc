@@ -21,7 +21,7 @@ NodeId author_of(const Placement& placement, NodeId id) {
 }
 
 DeviceName request_of(const Placement& placement, NodeId id) {
-  return DeviceName::parse(placement.graph.nodes[id].device.view()).value_or(DeviceName());
+  return DeviceName::request(placement.graph.nodes[id].device);
 }
 
 // The members whose requests count in the group, and that `offends` picks out; if none, all of

@@ -67,7 +67,7 @@ ReasonCode own_reason(const Target& target, const DeviceName& request, const Sup
 
 std::string reason_text(ReasonCode code, const Node& node, const Node* cause, const Target& target,
                         DeviceId device) {
-  const DeviceName request = DeviceName::parse(node.device.view()).value_or(DeviceName());
+  const DeviceName request = DeviceName::request(node.device);
   const bool overruled = device != kNoDevice && !request.matches(target.devices()[device]);
   const Node& other = cause != nullptr ? *cause : node;
   return fmt::format(

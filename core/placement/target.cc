@@ -72,7 +72,7 @@ Support Target::support(const Node& node) const {
     if (const KernelDef* kernel = catalog_->find(node, types_[i])) support[i] = kernel->priority;
   }
   if (support != Support()) return support;
-  const DeviceName request = DeviceName::parse(node.device.view()).value_or(DeviceName());
+  const DeviceName request = DeviceName::request(node.device);
   const bool unknown = catalog_->signature(node.op) == nullptr;
   // Another process may have kernels that this one has never heard of.
   const bool remote =

@@ -15,7 +15,7 @@ namespace placelab {
 /// an initializer does not decide where a model lives. Not thread-safe.
 class CostPlanner {
  public:
-  /// `resources` must outlive it. `options` gives `override` and the loops' trips.
+  /// `resources` must outlive it. `options` gives `override`, `fuse` and the loops' trips.
   CostPlanner(Profile profile, CostOptions options, Devices devices, Resources& resources)
       : profile_(std::move(profile)),
         options_(std::move(options)),

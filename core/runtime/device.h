@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "core/graph/device_name.h"
-#include "core/graph/ops.h"
+#include "core/graph/scope.h"
+#include "core/graph/tensor.h"
 
 namespace placelab {
 

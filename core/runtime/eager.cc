@@ -4,25 +4,25 @@
 #include <map>
 
 #include "core/graph/op_table.h"
+#include "core/graph/words.h"
 #include "core/placement/eager_choice.h"
 #include "core/runtime/kernel.h"
 #include "core/runtime/recorder.h"
 
 namespace placelab {
-namespace {
 
 // One op that has run. Its reason is put into words only if someone asks.
-struct Origin {
+struct EagerTensor::Origin {
   Devices devices;
   Node node;
   EagerChoice choice;
+  const KernelDef* kernel = nullptr;
   bool works_on_host = false;
   Resources resources;                     // What the op made, such as a variable.
   std::shared_ptr<const Origin> variable;  // The one that the op used.
 
   NodePlacement describe() const {
     const Target& target = devices.target();
-
     return {node.name,
             node.op.str(),
             node.device.str(),
@@ -33,8 +33,6 @@ struct Origin {
             works_on_host};
   }
 };
-
-}  // namespace
 
 struct EagerTensor::State {
   std::shared_ptr<const Origin> origin;
@@ -71,7 +69,7 @@ struct Eager::Context {
   DeviceName scope;
   Symbol scope_name;
   Resources random_streams;
-  std::map<std::string, int, std::less<>> uses;
+  std::map<std::string, std::int64_t, std::less<>> uses;  // The next suffix of each name.
   Recorder* recorder = nullptr;
 
   void log(const std::string& line) const {
@@ -79,9 +77,22 @@ struct Eager::Context {
     fmt::print(stderr, "{}\n", line);
   }
 
+  // Made-up names are not stored, since a long loop would fill the memory with them.
+  bool was_made_up(std::string_view name) const {
+    const size_t bar = name.rfind('_');
+    if (bar == std::string_view::npos) return false;
+    const auto stem = uses.find(name.substr(0, bar));
+    const std::int64_t suffix = to_number(name.substr(bar + 1)).value_or(0);
+    return stem != uses.end() && suffix > 0 && suffix < stem->second;
+  }
+
   std::string unique_name(std::string_view wanted) {
-    const int earlier = uses[std::string(wanted)]++;
-    return earlier == 0 ? std::string(wanted) : fmt::format("{}_{}", wanted, earlier);
+    const auto [entry, added] = uses.try_emplace(std::string(wanted), 1);
+    if (added && !was_made_up(wanted)) return entry->first;
+    while (true) {
+      std::string name = fmt::format("{}_{}", wanted, entry->second++);
+      if (!uses.contains(name)) return name;
+    }
   }
 };
 
@@ -166,8 +177,9 @@ void Eager::check_copy(const EagerTensor::State& tensor, int device, const std::
          mismatch);
 }
 
-Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs, Name name,
-                          const std::vector<TensorType>& declared) {
+std::shared_ptr<EagerTensor::Origin> Eager::choose(std::string_view op, const Values& inputs,
+                                                   Attrs attrs, Name name,
+                                                   const std::vector<TensorType>& declared) {
   Context& context = *context_;
   const Target& target = context.devices.target();
   const Catalog& catalog = target.catalog();
@@ -187,12 +199,25 @@ Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs
   const EagerChoice choice =
       choose_eager_device(made, context.scope, sources, target, context.options.soft_placement,
                           context.options.pin_small_ops);
-  const std::shared_ptr<Origin> origin(new Origin{context.devices, std::move(made), choice});
-  Node& node = origin->node;
-  const KernelDef* def = catalog.find(node, target.devices()[choice.device].type);
-  const bool on_cpu = target.is_cpu(choice.device);
-  origin->works_on_host = !on_cpu && catalog.works_on_host(node, def);
+  std::shared_ptr<Origin> origin(new Origin{context.devices, std::move(made), choice});
+  const Node& node = origin->node;
+  origin->kernel = catalog.find(node, target.devices()[choice.device].type);
+  origin->works_on_host =
+      !target.is_cpu(choice.device) && catalog.works_on_host(node, origin->kernel);
   if (choice.cause >= 0) origin->variable = own(inputs[choice.cause]).origin;
+  return origin;
+}
+
+Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs, Name name,
+                          const std::vector<TensorType>& declared) {
+  Context& context = *context_;
+  const Target& target = context.devices.target();
+  const Catalog& catalog = target.catalog();
+  const std::shared_ptr<Origin> origin = choose(op, inputs, std::move(attrs), name, declared);
+  Node& node = origin->node;
+  const EagerChoice& choice = origin->choice;
+  const KernelDef* def = origin->kernel;
+  const bool on_cpu = target.is_cpu(choice.device);
   if (context.options.log_placement) {
     context.log(fmt::format("Executing op {} in device {}", op, target.full_name(choice.device)));
   }

@@ -50,6 +50,7 @@ class EagerTensor {
 
  private:
   friend class Eager;
+  struct Origin;
   struct State;
   State& state() const;
 
@@ -80,9 +81,12 @@ class Eager final : public Ops<EagerTensor> {
 
  private:
   struct Context;
+  using Origin = EagerTensor::Origin;
 
   Values emit(std::string_view op, const Values& inputs, Attrs attrs, Name name,
               const std::vector<TensorType>& declared) override;
+  std::shared_ptr<Origin> choose(std::string_view op, const Values& inputs, Attrs attrs, Name name,
+                                 const std::vector<TensorType>& declared);
   EagerTensor::State& own(const EagerTensor& tensor) const;
   Tensor in_memory(EagerTensor::State& tensor, int memory, const std::string& consumer);
   void check_copy(const EagerTensor::State& tensor, int device, const std::string& op,

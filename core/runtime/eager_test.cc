@@ -14,6 +14,14 @@ TEST(Eager, AScopeIsAlwaysAWholeName) {
   EXPECT_EQ(device(), "GPU:0");
 }
 
+TEST(Eager, NoTwoOpsShareAName) {
+  Eager eager(virtual_gpus(0));
+  std::vector<std::string> names;
+  for (const char* wanted : {"x", "x", "x_1", "x_2", "x"})
+    names.push_back(eager.scalar(1, wanted).placement().name);
+  EXPECT_EQ(join(names, " "), "x x_1 x_1_1 x_2 x_3");
+}
+
 TEST(Eager, IsSoftUnlessAskedNotToBe) {
   Eager soft(virtual_gpus(1));
   EXPECT_EQ(soft.on("GPU:3", [&] { return soft.scalar(1.F); }).placement().reason_code,

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "core/runtime/interrupt.h"
+
 namespace placelab {
 namespace {
 
@@ -72,6 +74,7 @@ class Executor::Run {
           executor_.devices_[0].finish_loop(condition, body.on_host, executor_.constant_,
                                             slots_.data()))
         break;
+      if (trip % kHotTrips == kHotTrips - 1 && check_interrupt != nullptr) check_interrupt();
       if (!holds(step.blocks[0], instruction.blocks[0], state, node)) break;
       const Block& block = step.blocks[1];
       clear(block.unused);
@@ -279,78 +282,6 @@ Executor::Executor(std::shared_ptr<const Placement> placement, Plan plan, Device
 
 Executor::~Executor() { delete idle_.load(); }
 
-Executor::Code Executor::compile(Block& block, Resources& resources, bool fuse) {
-  Code code;
-  for (Step& step : block.steps) {
-    Instruction instruction{&step};
-    for (Block& inner : step.blocks) instruction.blocks.push_back(compile(inner, resources, fuse));
-    bool constant = false;
-    if (step.kind == Step::Kind::kernel) {
-      const Assignment& assignment = placement_->nodes[step.node];
-      const Node& node = placement_->graph.nodes[step.node];
-      instruction.kernel = devices_.kernels().make(
-          *assignment.kernel, node, {resources, placement_->graph.origin(step.node)});
-      const bool on_host = placement_->works_on_host(step.node, assignment.device);
-      instruction.worker = &devices_[on_host ? 0 : assignment.device];
-      constant = node.op == "Const" && plan_.slots[step.outputs[0]].memory == kHostMemory;
-      if (constant) constant_[step.outputs[0]] = true;
-    }
-    std::erase_if(step.dead, [&](SlotId slot) { return constant_[slot]; });
-    (constant ? code.constants : code.instructions).push_back(std::move(instruction));
-  }
-  if (fuse) {
-    find_fusions(code.instructions);
-    code.on_host = as_host_block(block, code.instructions);
-  }
-  const std::set<SlotId> unused(block.unused.begin(), block.unused.end());
-  const std::set<SlotId> arguments(block.arguments.begin(), block.arguments.end());
-  for (size_t i = 0; i < block.arguments.size(); ++i) {
-    if (!unused.contains(block.arguments[i])) code.reads.push_back(i);
-  }
-  const auto stays = [&](size_t i) {
-    return i < block.arguments.size() && block.results[i] == block.arguments[i];
-  };
-  for (size_t i = 0; i < block.results.size(); ++i)
-    code.permutes = code.permutes || (!stays(i) && arguments.contains(block.results[i]));
-  for (size_t i = 0; i < block.results.size(); ++i) {
-    if (code.permutes || !stays(i)) code.changes.push_back(i);
-  }
-  std::set<SlotId> later;
-  code.moves.resize(block.results.size());
-  for (size_t i = block.results.size(); i-- > 0;)
-    code.moves[i] = later.insert(block.results[i]).second && !constant_[block.results[i]];
-  return code;
-}
-
-HostBlock Executor::as_host_block(const Block& block,
-                                  const std::vector<Instruction>& instructions) const {
-  HostBlock result{&block};
-  for (const Instruction& instruction : instructions) {
-    const Step& step = *instruction.step;
-    if (step.kind != Step::Kind::kernel || &instruction.worker->memory() != &Memory::host())
-      return {};
-    result.ops.push_back({&step, &placement_->graph.nodes[step.node],
-                          devices_.kernels().formula(*placement_->nodes[step.node].kernel)});
-  }
-  return result;
-}
-
-void Executor::find_fusions(std::vector<Instruction>& instructions) {
-  bool open = false;
-  for (Instruction& instruction : instructions) {
-    const Step& step = *instruction.step;
-    const bool on_host =
-        step.kind == Step::Kind::kernel && &instruction.worker->memory() == &Memory::host();
-    const int formula =
-        on_host ? devices_.kernels().formula(*placement_->nodes[step.node].kernel) : -1;
-    if (!std::exchange(open, formula >= 0) && open) {
-      instruction.fusion = static_cast<int>(fusions_.size());
-      fusions_.emplace_back();
-    }
-    if (open) fusions_.back().push_back({&step, formula});
-  }
-}
-
 std::vector<Tensor> Executor::run(std::vector<Tensor> feeds, Recorder* recorder) const {
   std::exception_ptr failure;
   try {
@@ -358,7 +289,6 @@ std::vector<Tensor> Executor::run(std::vector<Tensor> feeds, Recorder* recorder)
     if (!state) state = std::make_unique<Run>(*this);
     state->step(feeds, recorder);
     state.reset(idle_.exchange(state.release()));
-
   } catch (...) {
     failure = std::current_exception();
   }

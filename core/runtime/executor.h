@@ -39,6 +39,8 @@ class Executor {
     const Step* step;
     Kernel kernel;
     Device* worker = nullptr;
+    bool on_host = false;  // It is a kernel that works there.
+    int formula = -1;      // If it is also elementwise.
     std::vector<Code> blocks;
     int fusion = -1;  // If it is the first of some elementwise steps: their number in fusions_.
   };
@@ -54,6 +56,7 @@ class Executor {
     HostBlock on_host;  // With no block, unless it is one and ops may be fused.
   };
 
+  // In executor_code.cc.
   Code compile(Block& block, Resources& resources, bool fuse);
   HostBlock as_host_block(const Block& block, const std::vector<Instruction>& instructions) const;
   void find_fusions(std::vector<Instruction>& instructions);

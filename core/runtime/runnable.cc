@@ -5,6 +5,12 @@
 namespace placelab {
 namespace {
 
+bool gives_a_bool(const Function& function) {
+  const Graph& body = function.body;
+  return function.results.size() == 1 &&
+         body.type(body[function.results[0]].inputs[0]).dtype == DType::boolean;
+}
+
 class Survey {
  public:
   explicit Survey(const KernelRegistry& kernels) : kernels_(kernels), catalog_(kernels.catalog()) {}
@@ -44,6 +50,7 @@ class Survey {
       return with("whose value is of another type");
     if (node.is_if() && attrs.get<DType>("Tcond") != DType::boolean)
       return with("on other than a bool");
+    if (node.is_while() && !gives_a_bool(*node.bodies()[0])) return with("on other than a bool");
 
     if (attrs.get_or("Truncate", false)) return with("with Truncate");
     if (!attrs.get_or("incompatible_shape_error", true))

@@ -105,7 +105,6 @@ class Session::State {
     Improvement best = planner().improve(*placement_, plan, shapes_of(feeds));
     if (planner().settle(best.placement, plan)) {
       plans_.clear();
-
       planner().move_variables();
     }
     plan = make_plan(shared_->graph, best.placement, request);

@@ -33,7 +33,7 @@ struct SessionOptions {
   /// A profile from `placelab calibrate`, to take the CPU from.
   std::string host;
   /// How often a loop is taken to run, when a step is priced.
-  int loop_trips = 10;
+  int loop_trips = kDefaultLoopTrips;
   /// Runs elementwise ops that follow one another on the CPU in one pass over memory. It changes no
   /// result, and no node's device.
   bool fuse = true;
@@ -62,7 +62,7 @@ struct RunOptions {
 /// stay, and none is half done.
 class Session {
  public:
-  /// Places the whole graph, fetched or not. Throws InvalidArgument, listing every problem.
+  /// Places the whole graph, fetched or not. Throws InvalidArgument, with the first 20 problems.
   Session(const GraphBuilder& graph, Devices devices, const SessionOptions& options = {});
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
@@ -83,7 +83,8 @@ class Session {
   /// Throws NotFound.
   NodePlacement placement(std::string_view node);
   NodePlacement placement(const Output& node);
-  /// The copies that run() would make, without running.
+  /// The copies that run() would make, without running. Under the cost policy, this and estimate()
+  /// decide for the step as run() would, which fixes the devices of its variables.
   std::vector<Copy> copies(const Outputs& fetches, const Feeds& feeds = {},
                            const RunOptions& options = {});
   /// What run() would take, by the cost model and without running.

@@ -12,7 +12,7 @@ namespace placelab::shapes {
 using Dims = std::vector<std::int64_t>;
 inline constexpr std::int64_t kUnknown = Shape::kUnknown;
 /// Tensors with more elements than this have no values here.
-inline constexpr std::int64_t kMaxValues = 2 * Shape::kMaxRank;
+inline constexpr std::int64_t kMaxValues = Shape::kMaxSpelling;
 /// An element that is not known. Arithmetic carries it along.
 inline constexpr double kOpen = std::numeric_limits<double>::quiet_NaN();
 

@@ -7,6 +7,7 @@
 
 #include "builtin_catalogs.h"
 #include "core/graph/files.h"
+#include "core/graph/strict_json.h"
 
 namespace placelab {
 namespace {
@@ -15,7 +16,6 @@ using Json = nlohmann::json;
 
 constexpr int kFormat = 1;
 constexpr std::int64_t kMaxBytes = 64 << 20;
-constexpr int kMaxDepth = 16;
 
 // A misspelt field would otherwise change a kernel without a word.
 void check_fields(const Json& value, std::initializer_list<std::string_view> fields) {
@@ -141,28 +141,11 @@ Catalog to_catalog(const Json& root) {
 }  // namespace
 
 Catalog parse_catalog(std::string_view json) {
-  // The parser would keep the last of two equal keys.
-  std::vector<std::unordered_set<std::string>> keys;
-  const auto check = [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > kMaxDepth) reject("it is nested too deeply to be a catalog");
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second) {
-      reject("the key {} is given twice", value.dump());
-    }
-    return true;
-  };
   try {
-    return to_catalog(Json::parse(json, check));
+    return to_catalog(parse_strictly<Json>(json));
   } catch (const Json::exception& error) {
     reject("{}", error.what());
   }
-}
-
-std::vector<std::string> builtin_catalogs() {
-  std::vector<std::string> versions;
-  for (const auto& [version, json] : kBuiltinCatalogs) versions.emplace_back(version);
-  return versions;
 }
 
 std::shared_ptr<const Catalog> builtin_catalog(std::string_view version) {
@@ -177,10 +160,12 @@ std::shared_ptr<const Catalog> builtin_catalog(std::string_view version) {
       catalog = std::make_shared<const Catalog>(to_catalog(Json::parse(std::string_view(json))));
     return catalog;
   }
+  std::vector<std::string_view> versions;
+  for (const auto& [name, json] : kBuiltinCatalogs) versions.emplace_back(name);
   throw Error(ErrorCode::not_found,
               "TensorFlow {} is not built in; {} are. For another, run scripts/export_catalog.py "
               "where it is installed, and give the result as the catalog.",
-              version, join(builtin_catalogs(), " and "));
+              version, join(versions, " and "));
 }
 
 std::shared_ptr<const Catalog> load_catalog(const std::string& path) {

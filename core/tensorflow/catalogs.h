@@ -10,8 +10,6 @@
 
 namespace placelab {
 
-/// The built-in versions, the newest first.
-std::vector<std::string> builtin_catalogs();
 /// "2.14" or "2.14.0"; the newest if it is empty. Each is read once, and shared. Thread-safe.
 /// Throws NotFound.
 std::shared_ptr<const Catalog> builtin_catalog(std::string_view version = {});

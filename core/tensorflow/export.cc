@@ -3,6 +3,7 @@
 
 #include "core/tensorflow/model_file.h"
 #include "core/tensorflow/rewrite.h"
+#include "core/tensorflow/values.h"
 
 namespace placelab {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "core/graph/error.h"
-#include "core/graph/memory.h"
+#include "core/graph/words.h"
 
 namespace placelab {
 namespace {

@@ -4,7 +4,6 @@
 
 #include "core/graph/flat_graph.h"
 #include "core/graph/op_table.h"
-#include "core/tensorflow/rewrite.h"
 #include "core/tensorflow/values.h"
 #include "core/tensorflow/wiring.h"
 
@@ -14,7 +13,6 @@ namespace {
 using AttrEntries = google::protobuf::RepeatedPtrField<proto::AttrEntry>;
 using NodeDefs = google::protobuf::RepeatedPtrField<proto::Node>;
 
-constexpr std::int64_t kShapeElements = 2 * Shape::kMaxRank;
 constexpr size_t kSharedAttrBytes = 512;
 
 std::vector<DType> dtypes_of(const std::vector<Arg>& args, const Attrs& attrs) {
@@ -139,7 +137,7 @@ class Importer {
       case proto::Value::kList:
         return to_attr(value.list(), bound);
       case proto::Value::kTensor:
-        return to_tensor(value.tensor(), options_.all_constants ? INT64_MAX : kShapeElements);
+        return to_tensor(value.tensor(), options_.all_constants ? INT64_MAX : Shape::kMaxSpelling);
       case proto::Value::kFunc:
         // An optional one has no name, and a symbolic gradient may name an op.
         if (value.func().name().empty() ||

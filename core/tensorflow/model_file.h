@@ -27,7 +27,7 @@ struct Edit {
 };
 using Edits = std::map<NodeKey, Edit>;
 
-/// A signature, or a collection of nodes to run.
+/// A signature.
 struct EntryPoint {
   std::string name;
   std::vector<std::pair<std::string, std::string>> inputs;  ///< Each key, with its tensor.

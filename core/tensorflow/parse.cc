@@ -7,6 +7,7 @@
 
 #include "core/graph/error.h"
 #include "core/graph/files.h"
+#include "core/graph/graph.h"
 #include "core/tensorflow/gzip.h"
 #include "core/tensorflow/wrong_files.h"
 

@@ -11,7 +11,6 @@
 namespace placelab {
 
 inline constexpr std::int64_t kMaxFileBytes = INT32_MAX;  // Protobuf's own limit.
-inline constexpr int kMaxNesting = 100;
 
 struct Parsed {
   Parsed();

@@ -1,5 +1,7 @@
 #include "core/tensorflow/rewrite.h"
 
+#include "core/tensorflow/values.h"
+
 namespace placelab {
 namespace {
 

@@ -6,8 +6,6 @@
 
 namespace placelab {
 
-inline constexpr std::string_view kLabelPrefix = "loc:@";
-
 /// Makes the edits in `parsed`, and returns the file's new contents. Text is changed in place, so
 /// that comments and layout stay. Throws if that cannot be done without loss.
 std::string rewrite(Parsed& parsed, const Edits& edits);

@@ -16,4 +16,6 @@ Signature to_signature(const proto::Op& op);
 /// Whether a value of this full type can only be in host memory.
 bool is_host_only(const proto::FullType& type);
 
+inline constexpr std::string_view kLabelPrefix = "loc:@";
+
 }  // namespace placelab

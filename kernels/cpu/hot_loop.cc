@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "core/graph/shape_rules.h"
+#include "core/runtime/interrupt.h"
 #include "kernels/cpu/loops.h"
 
 namespace placelab {
@@ -54,7 +55,7 @@ class HotLoop {
       const bool changes = source != block.arguments[i];
       const bool large = variable.bytes() > kSmallBytes;
       // A copy is as good as the variable, if the loop is left to the executor after all.
-      if (changes && !variable.unique()) variable = copy_of(variable);
+      if (changes && !variable.unique()) variable = variable.copied_to(Memory::host());
       values_[block.arguments[i]] = values_[condition.block->arguments[i]] = {
           variable.type(), &addresses_.emplace_back(variable.data<std::byte>()), nullptr,
           changes && large};
@@ -80,7 +81,8 @@ class HotLoop {
   }
 
   void run() const {
-    while (true) {
+    for (unsigned trip = 1;; ++trip) {
+      if (trip % 1024 == 0 && check_interrupt != nullptr) check_interrupt();
       for (const auto& work : test_) work();
       if (**verdict_.data == std::byte{0}) return;
       for (const auto& work : trip_) work();
@@ -88,12 +90,6 @@ class HotLoop {
   }
 
  private:
-  static Tensor copy_of(const Tensor& tensor) {
-    Tensor copy = Tensor::allocate(tensor.dtype(), tensor.shape());
-    if (tensor.size() > 0) std::memcpy(copy.data(), tensor.data(), tensor.bytes());
-    return copy;
-  }
-
   Value value(SlotId slot) {
     if (!constant_[slot]) return values_.at(slot);
     return {slots_[slot].type(), &addresses_.emplace_back(slots_[slot].data<std::byte>()),

@@ -1,10 +1,18 @@
 #include "kernels/cpu/parallel.h"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <algorithm>
 
 namespace placelab {
+namespace {
+
+// A forked child has none of libgomp's threads, and would wait for them for ever.
+[[maybe_unused]] const int kForkHandled =
+    pthread_atfork(nullptr, nullptr, [] { omp_set_num_threads(1); });
+
+}  // namespace
 
 int thread_count() {
 #ifdef __SANITIZE_THREAD__

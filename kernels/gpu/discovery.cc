@@ -7,6 +7,7 @@
 
 #include "core/graph/error.h"
 #include "core/graph/memory.h"
+#include "core/graph/words.h"
 
 namespace placelab {
 namespace {

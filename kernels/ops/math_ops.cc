@@ -1,6 +1,7 @@
 // MatMul, the reductions and random numbers.
 #include <atomic>
 #include <climits>
+#include <random>
 
 #include "core/graph/shape_rules.h"
 #include "kernels/backend.h"
@@ -108,9 +109,18 @@ Kernel reduction(const Node& node, const NodeState& /*state*/) {
   };
 }
 
-Kernel random_normal(const Node& node, const NodeState& state) {
+// TensorFlow writes the graph's seed and then the op's, and two zeros if it has neither.
+std::uint64_t seed_of(const Node& node) {
   const auto seed = static_cast<std::uint64_t>(node.attrs.get<std::int64_t>("seed"));
-  return [seed, dtype = node.attrs.get<DType>("dtype"),
+  const auto* second = node.attrs.find<std::int64_t>("seed2");
+  if (second == nullptr) return seed;
+  if (seed != 0 || *second != 0) return seed * 0x9E3779B97F4A7C15U + *second;
+  std::random_device entropy;
+  return std::uint64_t{entropy()} << 32 | entropy();
+}
+
+Kernel random_normal(const Node& node, const NodeState& state) {
+  return [seed = seed_of(node), dtype = node.attrs.get<DType>("dtype"),
           draws = state.get<std::atomic<std::uint64_t>>()](const Call& call) {
     Tensor& y = call.allocate(dtype, shape_from(call.input(0)));
     if (y.size() > 0) backend(call).random_normal({y.size(), seed, (*draws)++}, y);

@@ -23,8 +23,7 @@ VariableState& variable_of(const Call& call) { return **call.input(0).data<Varia
 Tensor& value_of(VariableState& variable, const Call& call, DType dtype) {
   if (!variable.value.has_value()) {
     throw Error(ErrorCode::failed_precondition,
-                "variable '{}' has no value yet. Run the graph's initializer() first.",
-                variable.name);
+                "variable '{}' has no value yet. Run its initializer first.", variable.name);
   }
   if (variable.value.dtype() != dtype)
     reject("variable '{}' holds {}, not {}", variable.name, variable.value.dtype(), dtype);
@@ -56,10 +55,13 @@ void require_shape(const VariableState& variable, const Shape& wanted, const Ten
 }
 
 Kernel assign(const Node& node, const NodeState& /*state*/) {
-  return [shape = node.attrs.get_or("shape", Shape::unknown())](const Call& call) {
+  return [shape = node.attrs.get_or("shape", Shape::unknown()),
+          validates = node.attrs.get_or("validate_shape", false)](const Call& call) {
     VariableState& variable = variable_of(call);
     const std::scoped_lock lock(variable.mutex);
-    require_shape(variable, shape, call.input(1));
+    require_shape(variable,
+                  validates && variable.value.has_value() ? variable.value.shape() : shape,
+                  call.input(1));
     variable.value = call.input(1).kept();
   };
 }

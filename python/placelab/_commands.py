@@ -44,12 +44,16 @@ def _run(name: str, model: Any, examples: Sequence[Any], options: Options, **own
         if value is None:
             continue
         if key == "inputs":
-            value = [f"{tensor}={list(shape)}" for tensor, shape in value.items()]
+            value = [f"{tensor}={','.join(map(str, shape))}" for tensor, shape in value.items()]
         elif key in ("devices", "tags", "fetch") and isinstance(value, str):
             value = [value]
         given[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
     data, is_path, entry = prepare(model, examples, options.get("training", False))
     if entry:
+        if "output" in given:
+            raise TypeError("a function cannot be written. Save it as a SavedModel, and give that")
+        if not given.get("soft", True):
+            raise TypeError("a function is always placed softly")
         given.update(entry=entry, soft=True)
     return Result(*_core.run(name, data, is_path, given))
 
@@ -92,6 +96,8 @@ def assert_placement(
     A pattern such as "dense*/MatMul" is for a whole name, or for what follows any "/" in it. One
     that fits no node fails too.
     """
+    if not expected or not all(isinstance(s, str) and s for s in (*expected, *expected.values())):
+        raise TypeError("give patterns and their devices, such as {'dense*/MatMul': 'GPU'}")
     result = _run("explain", model, examples, options)
     if faults := result._report.misplaced(list(expected.items())):
         more = [f"And {len(faults) - 20} more."] if len(faults) > 20 else []
@@ -109,5 +115,5 @@ def ops(
     catalog: Path = "",
 ) -> Result:
     """Show which devices have kernels for an op, or for all that fit a pattern."""
-    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)
+    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype) or ""
     return Result(_core.ops(op, name, on, not_on, tensorflow, os.fspath(catalog)))

@@ -26,12 +26,15 @@ class Session:
         fuse: bool,
         /,
     ) -> None: ...
+    # An op without outputs gives None, which callers need not check for.
     @overload
-    def run(self, fetches: str, feeds: Mapping[str, ArrayLike] | None = None) -> NDArray[Any]: ...
+    def run(
+        self, fetches: str, feeds: Mapping[str, ArrayLike] | None = None
+    ) -> NDArray[Any] | Any: ...
     @overload
     def run(
         self, fetches: list[str] | tuple[str, ...], feeds: Mapping[str, ArrayLike] | None = None
-    ) -> list[NDArray[Any]]: ...
+    ) -> list[NDArray[Any] | Any]: ...
 
 def run(
     name: str, model: bytes, is_path: bool, options: dict[str, Any], /

@@ -31,14 +31,20 @@ def keras_step(model: Any, examples: Sequence[Any], training: bool) -> Any:
         raise Error(f"Keras is on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow.")
     if training and getattr(model, "optimizer", None) is None:
         raise Error("a training step needs a compiled model")
+    # A model with a step of its own, or with no loss to compile, may need no targets.
+    needs_targets = (
+        type(model).train_step is keras.Model.train_step and model.loss if training else False
+    )
+    if training and len(examples) < (2 if needs_targets else 1):
+        raise Error("a training step needs examples of the inputs and the targets")
     if not examples:
         try:
             inputs = model.input if hasattr(model, "input") else model.inputs
+            if isinstance(inputs, list) and len(inputs) == 1:
+                inputs = inputs[0]
             examples = [tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)]
         except (AttributeError, ValueError) as error:
             raise Error("this model does not know its inputs, so give an example") from error
-        if training:
-            raise Error("a training step needs examples of the inputs and the targets")
     # fit() and predict() do the same.
     examples = tf.nest.map_structure(
         lambda x: (

@@ -18,6 +18,8 @@ class Model(NamedTuple):
 def serialize(model: Any) -> tuple[bytes, bool]:
     """A graph's bytes, or its path and True."""
     if isinstance(model, str | os.PathLike):
+        if b"\0" in os.fsencode(model):
+            raise Error("a path cannot have a null character")
         return os.fsencode(model), True
     if isinstance(model, bytes | bytearray | memoryview):
         return bytes(model), False

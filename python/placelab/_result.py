@@ -1,6 +1,7 @@
 import functools
 import html
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from placelab import _core
@@ -11,14 +12,15 @@ Record = dict[str, Any]
 class Result:
     """What a command found. It prints as on the command line, and shows as a page in a notebook.
 
-    `result[key]` is a field of the command's JSON.
+    `result[key]` is a field of the command's JSON, and `key in result` tells if it is there.
+    Those values, and the lists of records, are the result's own; `to_dict` gives a copy.
     """
 
     def __init__(self, report: _core.Report, model: bytes | None = None) -> None:
         self._report = report
         self.placed: bool = report.placed
         self.model = model
-        """After fix or optimize on a model in memory: its bytes, with the changes."""
+        """After fix or optimize on a graph in memory: its bytes, with the changes."""
 
     @functools.cached_property
     def _fields(self) -> Record:
@@ -31,17 +33,24 @@ class Result:
     def __getitem__(self, key: str) -> Any:
         return self._fields[key]
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def _records(self, key: str) -> list[Record]:
+        records: list[Record] = self._fields.get(key, [])
+        return records
+
     @property
     def nodes(self) -> list[Record]:
-        return list(self._fields.get("nodes", []))
+        return self._records("nodes")
 
     @property
     def copies(self) -> list[Record]:
-        return list(self._fields.get("copies", []))
+        return self._records("copies")
 
     @property
     def problems(self) -> list[Record]:
-        return list(self._fields.get("problems", []))
+        return self._records("problems")
 
     def __repr__(self) -> str:
         return self._report.text().rstrip()

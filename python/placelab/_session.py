@@ -1,3 +1,4 @@
+import os
 from typing import Any, Literal
 
 import numpy as np
@@ -23,10 +24,13 @@ class Session(_core.Session):
         *,
         gpus: int | None = None,
         soft: bool = False,
-        machine: str = "t4",
+        machine: str | os.PathLike[str] = "t4",
         fuse: bool = True,
     ) -> None:
-        super().__init__(*serialize(graph_def), virtual_gpus, gpus, policy, soft, machine, fuse)
+        if not isinstance(virtual_gpus, int) or not isinstance(gpus, int | None):
+            raise TypeError("virtual_gpus and gpus are numbers of devices")
+        options = str(policy), bool(soft), os.fspath(machine), bool(fuse)
+        super().__init__(*serialize(graph_def), virtual_gpus, gpus, *options)
 
 
 def convert(value: Any, name: str, dtype: str) -> NDArray[Any]:

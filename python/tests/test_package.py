@@ -1,5 +1,6 @@
 """All that needs no TensorFlow."""
 
+import inspect
 import subprocess
 import sys
 import threading
@@ -40,6 +41,7 @@ def test_a_result_prints_as_the_command_does_and_gives_records():
         "double",
     ]
     assert result["step"]["source"] == "modelled"
+    assert ("step" in result, "moves" in result) == (True, False)
     assert result._repr_html_().startswith("<iframe")
     assert placelab.ops("Sqrt", dtype=np.int32)["ops"][0]["kernels"] == []
 
@@ -53,7 +55,7 @@ def test_an_error_has_the_commands_text(tmp_path):
     assert raised.value.code == "InvalidArgument"
 
 
-@pytest.mark.parametrize("options", [{"gpu": 1}, {"gpus": "two"}, {"training": True}])
+@pytest.mark.parametrize("options", [{"gpu": 1}, {"gpus": "two"}, {"training": True}, {"tags": 5}])
 def test_a_wrong_option_is_a_type_error(options):
     with pytest.raises(TypeError):
         placelab.explain(ROOT, **options)
@@ -66,7 +68,7 @@ def test_a_model_in_memory_comes_back_changed(tmp_path):
     assert placelab.explain(fixed.model).placed
     assert (tmp_path / "out").read_bytes() == fixed.model
     assert (tmp_path / "page.html").exists()
-    assert placelab.optimize(ROOT, inputs={"x": [4]})["moves"]
+    assert placelab.optimize(ROOT, inputs={"x": np.array([4])})["moves"]
 
 
 def test_an_assertion_names_the_node_and_the_reason():
@@ -81,7 +83,9 @@ def test_an_assertion_names_the_node_and_the_reason():
     with pytest.raises(placelab.PlacementError, match="No node fits 'ense"):
         placelab.assert_placement(graph, {"ense*": "CPU"})
     with pytest.raises(placelab.PlacementError, match="asks for GPU:1"):
-        placelab.assert_placement(CASES / "two_towers.pbtxt", {})
+        placelab.assert_placement(CASES / "two_towers.pbtxt", {"*": "GPU"})
+    with pytest.raises(TypeError):
+        placelab.assert_placement(graph, {})
 
 
 @pytest.mark.parametrize(
@@ -167,3 +171,26 @@ def test_other_threads_run_during_a_step():
     finally:
         sys.setswitchinterval(interval)
         other.join()
+
+
+def test_fetches_are_a_name_or_a_list_of_names():
+    with pytest.raises(TypeError, match="by its name"):
+        placelab.Session(ROOT).run({"y": "y"}, {"x": [1]})
+
+
+def test_the_public_names_are_these():
+    """Users rely on each, so more may be added and none changed."""
+    calls = {
+        "explain": "model examples node options",
+        "fix": "model examples output options",
+        "optimize": "model examples output override options",
+        "assert_placement": "model expected examples options",
+        "ops": "op dtype on not_on tensorflow catalog",
+        "Session": "self graph_def virtual_gpus policy gpus soft machine fuse",
+    }
+    assert set(placelab.__all__) == {*calls, "Error", "PlacementError", "Result"}
+    for name, parameters in calls.items():
+        function = placelab.Session.__init__ if name == "Session" else getattr(placelab, name)
+        assert list(inspect.signature(function).parameters) == parameters.split()
+    members = {name for name in dir(placelab.explain(ROOT)) if not name.startswith("_")}
+    assert members == {"placed", "model", "nodes", "copies", "problems", "to_dict"}

@@ -122,3 +122,39 @@ def test_control_flow_calls_and_variables_run_as_in_tensorflow(virtual_gpus):
         )
         for a, b in zip(theirs, ours, strict=True):
             np.testing.assert_array_equal(a, b, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("graph_seed", "seeds"), [(None, [None] * 2), (5, [None] * 2), (None, [1, 2])]
+)
+def test_random_ops_repeat_each_other_only_where_tensorflows_do(graph_seed, seeds):
+    with tf.Graph().as_default() as graph:
+        tf.compat.v1.set_random_seed(graph_seed)
+        names = [tf.random.normal([8], seed=seed).name for seed in seeds]
+
+    def pattern(open_session):
+        (a, b), (again, _) = (open_session().run(names) for _ in range(2))
+        return (a == b).all(), (a == again).all()
+
+    assert pattern(lambda: placelab.Session(graph)) == pattern(
+        lambda: tf.compat.v1.Session(graph=graph)
+    )
+
+
+def test_an_assignment_that_validates_keeps_the_shape():
+    with tf.Graph().as_default() as graph:
+        v = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=None, shared_name="v")
+        x = tf.compat.v1.placeholder(tf.float32, name="x")
+        tf.raw_ops.AssignVariableOp(resource=v, value=x, validate_shape=True, name="set")
+    for session in tf.compat.v1.Session(graph=graph), placelab.Session(graph):
+        session.run("set", {"x:0": [1, 2]})
+        with pytest.raises((tf.errors.InvalidArgumentError, placelab.Error), match="shape"):
+            session.run("set", {"x:0": [1, 2, 3]})
+
+
+def test_a_function_is_never_handed_back_without_its_weights(tmp_path):
+    weights = tf.ones([100])
+    function = tf.function(lambda: tf.reduce_sum(weights))
+    assert placelab.optimize(function).model is None
+    with pytest.raises(TypeError, match="SavedModel"):
+        placelab.fix(function, output=tmp_path / "out")

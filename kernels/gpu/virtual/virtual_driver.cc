@@ -7,6 +7,7 @@
 
 #include "core/graph/error.h"
 #include "core/graph/memory.h"
+#include "core/graph/words.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/gpu/bodies.h"

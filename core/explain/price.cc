@@ -1,0 +1,18 @@
+#include "core/explain/price.h"
+
+namespace placelab {
+
+Profile choose_profile(const ModelOptions& options) {
+  return load_profile(options.machine.empty() ? "t4" : options.machine, options.host);
+}
+
+PricedStep price_step(const Analysis& analysis, const Profile& profile) {
+  const std::optional<int> trips = analysis.options.loop_trips;
+  StepTasks step = step_tasks(analysis.placement, analysis.plan, profile,
+                              {.loop_trips = trips.value_or(kDefaultLoopTrips),
+                               .counted_trips = !trips,
+                               .as_written = true});
+  return {Simulator(step.graph).price(step.placed), std::move(step)};
+}
+
+}  // namespace placelab

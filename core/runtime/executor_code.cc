@@ -1,0 +1,77 @@
+// Turns a plan's blocks into what the executor walks.
+#include <set>
+
+#include "core/runtime/executor.h"
+
+namespace placelab {
+
+Executor::Code Executor::compile(Block& block, Resources& resources, bool fuse) {
+  Code code;
+  for (Step& step : block.steps) {
+    Instruction instruction{&step};
+    for (Block& inner : step.blocks) instruction.blocks.push_back(compile(inner, resources, fuse));
+    bool constant = false;
+    if (step.kind == Step::Kind::kernel) {
+      const Assignment& assignment = placement_->nodes[step.node];
+      const Node& node = placement_->graph.nodes[step.node];
+      instruction.kernel = devices_.kernels().make(
+          *assignment.kernel, node, {resources, placement_->graph.origin(step.node)});
+      const bool on_host = placement_->works_on_host(step.node, assignment.device);
+      instruction.worker = &devices_[on_host ? 0 : assignment.device];
+      instruction.on_host = &instruction.worker->memory() == &Memory::host();
+      if (instruction.on_host) instruction.formula = devices_.kernels().formula(*assignment.kernel);
+      constant = node.op == "Const" && plan_.slots[step.outputs[0]].memory == kHostMemory;
+      if (constant) constant_[step.outputs[0]] = true;
+    }
+    std::erase_if(step.dead, [&](SlotId slot) { return constant_[slot]; });
+    (constant ? code.constants : code.instructions).push_back(std::move(instruction));
+  }
+  if (fuse) {
+    find_fusions(code.instructions);
+    code.on_host = as_host_block(block, code.instructions);
+  }
+  const std::set<SlotId> unused(block.unused.begin(), block.unused.end());
+  const std::set<SlotId> arguments(block.arguments.begin(), block.arguments.end());
+  for (size_t i = 0; i < block.arguments.size(); ++i) {
+    if (!unused.contains(block.arguments[i])) code.reads.push_back(i);
+  }
+  const auto stays = [&](size_t i) {
+    return i < block.arguments.size() && block.results[i] == block.arguments[i];
+  };
+  for (size_t i = 0; i < block.results.size(); ++i)
+    code.permutes = code.permutes || (!stays(i) && arguments.contains(block.results[i]));
+  for (size_t i = 0; i < block.results.size(); ++i) {
+    if (code.permutes || !stays(i)) code.changes.push_back(i);
+  }
+  std::set<SlotId> later;
+  code.moves.resize(block.results.size());
+  for (size_t i = block.results.size(); i-- > 0;)
+    code.moves[i] = later.insert(block.results[i]).second && !constant_[block.results[i]];
+  return code;
+}
+
+HostBlock Executor::as_host_block(const Block& block,
+                                  const std::vector<Instruction>& instructions) const {
+  HostBlock result{&block};
+  for (const Instruction& instruction : instructions) {
+    const Step& step = *instruction.step;
+    if (!instruction.on_host) return {};
+    result.ops.push_back({&step, &placement_->graph.nodes[step.node], instruction.formula});
+  }
+  return result;
+}
+
+void Executor::find_fusions(std::vector<Instruction>& instructions) {
+  bool open = false;
+  for (Instruction& instruction : instructions) {
+    const Step& step = *instruction.step;
+    const int formula = instruction.formula;
+    if (!std::exchange(open, formula >= 0) && open) {
+      instruction.fusion = static_cast<int>(fusions_.size());
+      fusions_.emplace_back();
+    }
+    if (open) fusions_.back().push_back({&step, formula});
+  }
+}
+
+}  // namespace placelab
