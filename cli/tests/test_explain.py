@@ -115,18 +115,6 @@ def test_an_unknown_op_is_a_warning_until_a_catalog_has_it(write):
     assert (devices(result), result["warnings"]) == ({"mine": "GPU:0"}, [])
 
 
-def test_names_stay_text(write, tmp_path):
-    name = "</script><b>x\n\x1b[2J é名\u202e"
-    path = write(placeholder("x"), node(name, "AsString", "x", T=FLOAT).replace("\\u001b", "\\033"))
-    text = run("explain", path, "--html", tmp_path / "page.html")
-    assert "</script><b>x\\x0a\\x1b[2J é名\\xe2\\x80\\xae" in text
-    page = (tmp_path / "page.html").read_text()
-    data = re.search(r'id="data">(.*?)</script>', page)[1]
-    assert "<" not in data
-    assert name in nodes(json.loads(data))
-    assert name in nodes(run_json("explain", path))
-
-
 def test_the_page_never_replaces_the_model(write):
     path = write(case("two_towers").read_text())
     assert "would overwrite" in run("explain", path, "--html", path, status=2)

@@ -1,6 +1,8 @@
 """Each limit from both sides, huge graphs, and writes that fail, in bounded memory and time."""
 
 import gzip
+import os
+import re
 import resource
 import signal
 import subprocess
@@ -8,14 +10,17 @@ from pathlib import Path
 
 import pytest
 from conftest import BINARY, case
-from graphs import binary_node, field, meta_graph, placeholder, saved_model
+from graphs import binary_node, field, meta_graph, placeholder, saved_model, varint
 
 # A sanitizer reserves terabytes of addresses.
-SANITIZED = b"__asan_init" in Path(BINARY).read_bytes()
+SANITIZED = re.search(b"__[at]san_init", Path(BINARY).read_bytes()) is not None
 large = pytest.mark.skipif(SANITIZED, reason="too slow under a sanitizer")
+huge = pytest.mark.skipif(
+    SANITIZED or not os.environ.get("PLACELAB_HUGE"), reason="needs 12 GiB, and PLACELAB_HUGE=1"
+)
 
 
-def limited(*arguments, gigabytes=6, file_bytes=None, killed=False):
+def limited(*arguments, program=BINARY, gigabytes=6, file_bytes=None, killed=False):
     def set_limits():
         if not SANITIZED:
             resource.setrlimit(resource.RLIMIT_AS, (int(gigabytes * 2**30),) * 2)
@@ -25,7 +30,7 @@ def limited(*arguments, gigabytes=6, file_bytes=None, killed=False):
             signal.signal(signal.SIGXFSZ, signal.SIG_DFL if killed else signal.SIG_IGN)
 
     done = subprocess.run(
-        [BINARY, *map(str, arguments)],
+        [program, *map(str, arguments)],
         capture_output=True,
         text=True,
         timeout=120,
@@ -45,6 +50,36 @@ def test_a_chain_of_a_million_nodes_is_placed_and_priced(write):
     status, text = limited("explain", path, "--machine", "t4")
     assert (status, "1,000,000 on GPU:0" in text) == (0, True), text
     assert limited("explain", path, gigabytes=0.7) == (2, "placelab: out of memory\n")
+
+
+@huge
+@pytest.mark.parametrize(("length", "status"), [(5_000_000, 0), (5_000_001, 2)])
+def test_a_graph_may_have_five_million_nodes(write, length, status):
+    found, text = limited("explain", write(chain(length)), gigabytes=12)
+    words = "limit of 5000000" if status else "5,000,000 on GPU:0"
+    assert (found, words in text) == (status, True), text
+
+
+@huge
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize(("size", "status"), [(2**31 - 1, 0), (2**31, 2)])
+def test_a_file_may_have_two_gibibytes_less_a_byte(write, size, status, zipped):
+    def start(name, zeros):
+        """A node up to the zeros that end it, which are the text of an attribute."""
+        data = b""
+        for number, before in [(2, b""), (2, b""), (5, field(1, "_a"))]:
+            data = varint(number << 3 | 2) + varint(len(before + data) + zeros) + before + data
+        data = field(1, name) + field(2, "NoOp") + data
+        return b"\n" + varint(len(data) + zeros) + data
+
+    path = write(b"")
+    with gzip.open(path, "wb", 1) if zipped else path.open("wb") as file:
+        for name, end in [("a", 2**30), ("b", size)]:
+            file.write(start(name, end - file.tell() - len(start(name, 2**29))))
+            file.seek(end - 1)
+            file.write(b"\0")
+    found, text = limited("explain", path, gigabytes=12)
+    assert (found, ("GiB" if status else "2 nodes") in text) == (status, True), text
 
 
 @large
@@ -108,3 +143,13 @@ def test_a_folder_appears_whole_or_not_at_all(write, tmp_path, killed):
         != 0
     )
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_sweep_that_stops_leaves_the_old_results(write, killed):
+    old = write("precious", name="results.json")
+    arguments = ["sqrt", "--max-size", 1, "-o", old]
+    program = Path(BINARY).with_name("sweeps")
+    status, text = limited(*arguments, program=program, file_bytes=1000, killed=killed)
+    assert status == (-signal.SIGXFSZ if killed else 2), text
+    assert old.read_text() == "precious"

@@ -23,6 +23,8 @@ QUESTIONS = [
     "Which device is my program using?",
     "Can the device change at run time?",
 ]
+# These would be invisible, or would reverse the text after them.
+UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True)
@@ -154,5 +156,8 @@ def write_report(results: list[Results], folder: Path, lost: Sequence[str] = ())
         _write(folder / f"predicted.{check.machine}.png", check.png)
     for _, machine, png in races:
         _write(folder / f"peers.{machine}.png", png)
-    _write(folder / "index.html", page.encode(errors="replace"))
+    _write(
+        folder / "index.html",
+        UNSEEN.sub(lambda c: ascii(c[0])[1:-1], page).encode(errors="replace"),
+    )
     return folder / "index.html"

@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
 
 from .accuracy import Agreement
@@ -23,6 +24,14 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+
+
+def _legible(text: str) -> str:
+    """Spells out what would be drawn as an empty box, or would reorder its neighbours."""
+    font = get_font(findfont("DejaVu Sans"))
+    return "".join(
+        c if c.isprintable() and font.get_char_index(ord(c)) else ascii(c)[1:-1] for c in text
+    )
 
 
 def _png(figure: Figure) -> bytes:
@@ -42,7 +51,7 @@ def _draw_line(axes: Axes, line: Line, colour: str, verdict: str = "") -> None:
         linewidth=1.8 if measured else 1.4,
         marker="o" if measured else "",
         markersize=3,
-        label=f" {name}, {line.source}" + (f": {verdict}" if verdict else ""),
+        label=f" {_legible(name)}, {line.source}" + (f": {verdict}" if verdict else ""),
     )
     spread = [(p.x, min(p.samples_us), max(p.samples_us)) for p in line.points if p.samples_us]
     if spread:
@@ -55,7 +64,7 @@ def _draw_line(axes: Axes, line: Line, colour: str, verdict: str = "") -> None:
 
 
 def _label_axes(axes: Axes, panel: Panel, lines: list[Line]) -> None:
-    axes.set(xscale="log", yscale="log", xlabel=panel.x_label, ylabel="time per step")
+    axes.set(xscale="log", yscale="log", xlabel=_legible(panel.x_label), ylabel="time per step")
     sizes = sorted({x for line in lines for x in line.times})
     if panel.x_label != "elements":
         axes.set_xticks(sizes[:: 1 + (len(sizes) - 1) // (5 if panel.x_label == "bytes" else 9)])
@@ -92,7 +101,9 @@ def plot(title: str, panel: Panel) -> bytes:
                 )
         _label_axes(axes, panel, [*panel.lines, *filter(None, [panel.baseline])])
         axes.set_title(
-            ", ".join(filter(None, [title, panel.variant, panel.mode])), fontsize=11, loc="left"
+            _legible(", ".join(filter(None, [title, panel.variant, panel.mode]))),
+            fontsize=11,
+            loc="left",
         )
         figure.legend(
             loc="upper left",
@@ -117,7 +128,12 @@ def plot_agreement(parts: list[Agreement]) -> bytes:
             marker = "o^s"[i // len(COLOURS) % 3]
             colour = COLOURS[i % len(COLOURS)]
             axes.plot(
-                measured, predicted, marker, color=colour, markersize=3, label=f" {part.name}"
+                measured,
+                predicted,
+                marker,
+                color=colour,
+                markersize=3,
+                label=f" {_legible(part.name)}",
             )
         axes.set(xscale="log", yscale="log", xlabel="measured", ylabel="predicted")
         for axis in (axes.xaxis, axes.yaxis):
@@ -137,10 +153,12 @@ def plot_races(races: list[Race]) -> bytes:
             rows = [row for row, race in enumerate(races) if name in race.ratios]
             ratios = [races[row].ratios[name] for row in rows]
             marker = "os^Dv<Px"[i % 8]
-            axes.plot(ratios, rows, marker, color=COLOURS[i % len(COLOURS)], label=f" {name}")
+            axes.plot(
+                ratios, rows, marker, color=COLOURS[i % len(COLOURS)], label=f" {_legible(name)}"
+            )
         axes.axvline(1, color="black", linewidth=1)
         axes.set(xscale="log", xlabel="our time over the other's; left of 1 is faster")
-        axes.set_yticks(range(len(races)), [race.workload for race in races])
+        axes.set_yticks(range(len(races)), [_legible(race.workload) for race in races])
         axes.invert_yaxis()
         axes.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}"))
         axes.grid(color="#e4e4e4", linewidth=0.6)

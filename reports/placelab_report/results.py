@@ -121,6 +121,8 @@ def _record(kind: type[Record], row: dict[str, Any], **replaced: Any) -> Record:
         required = wanted.default is MISSING and wanted.default_factory is MISSING
         if required and wanted.name not in row:
             raise KeyError(wanted.name)
+        if wanted.type is str and not isinstance(row.get(wanted.name, ""), str):
+            raise TypeError(f"{wanted.name!r} is not text")
     return kind(**{wanted.name: row[wanted.name] for wanted in known if wanted.name in row})
 
 
