@@ -148,6 +148,7 @@ def test_names_stay_text(tmp_path):
         ('{"format": 2}', "its format is 2"),
         ('{"format": 1}', "'machine' is missing"),
         (json.dumps({"format": 1, "machine": {}, "sweeps": [sweep([0], [1])]}), "not positive"),
+        (json.dumps({"format": 1, "machine": {}, "scenarios": [scenario(name=None)]}), "not text"),
     ],
 )
 def test_bad_results_are_named_and_spare_the_old_report(tmp_path, text, cause):
@@ -196,6 +197,16 @@ def test_ratios_to_peers_are_plotted_and_a_miss_is_marked(tmp_path):
     assert "1, missed" in text
     assert "<script>" not in text
     assert (tmp_path / "peers.1.png").exists()
+
+
+def test_results_of_format_1_open_whole(tmp_path):
+    path = Path(__file__).parents[1] / "testing/stored/1/results.json"
+    loaded, stored = results.load(path), json.loads(path.read_text())
+    assert [(p.x, p.time_us) for p in loaded.sweeps[0].points] == [
+        (p["x"], p["time_us"]) for p in stored["sweeps"][0]["points"]
+    ]
+    assert loaded.peers[0].samples_us == stored["peers"][0]["samples_us"]
+    assert stored["scenarios"][0]["claims"][0]["finding"] in Page(tmp_path, loaded).text
 
 
 def test_the_stored_results_open():
