@@ -10,7 +10,7 @@ function(placelab_tests name)
   endif()
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE placelab GTest::gmock GTest::gtest_main)
-  target_compile_options(${name} PRIVATE -O1) # Builds in half the time.
+  target_compile_options(${name} PRIVATE -Og -Wno-maybe-uninitialized) # Builds in a third of the time.
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 endfunction()
 

@@ -26,7 +26,7 @@ set(cases
 )
 add_executable(scenarios harness/faults.cc harness/main.cc harness/picture.cc harness/scenario.cc)
 target_link_libraries(scenarios PRIVATE placelab_harness)
-target_compile_options(scenarios PRIVATE -O1) # Builds in half the time.
+target_compile_options(scenarios PRIVATE -Og -Wno-maybe-uninitialized) # Builds in a third of the time.
 
 foreach(name ${cases})
   target_sources(scenarios PRIVATE ${name}.cc)
