@@ -72,7 +72,10 @@ def steps(name: str, batch: int = BATCH) -> Iterator[tuple[str, Any]]:
 
 
 def as_call(function: Any) -> Any:
-    """A graph that makes the function's variables and calls it, as a SavedModel does."""
+    """A graph that makes the function's variables and calls it, as a SavedModel does.
+
+    The package has its own, which the oracle's Python may be unable to import.
+    """
     with tf.Graph().as_default() as graph:
         handles = {variable.handle.ref(): variable for variable in function.variables}
         inputs = [

@@ -35,9 +35,11 @@ foreach(name ${cases})
   set_tests_properties(${name} PROPERTIES LABELS scenario)
   set_tests_properties(${name}.cuda PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
 endforeach()
-# All of them would take minutes under a sanitizer. These have variables, bodies and a callback.
+# All of them would take minutes under a sanitizer. These have variables, bodies, a callback and
+# eager ops.
 add_test(NAME scenarios_survive_faults COMMAND scenarios --faults 12
-  implicit_placement variable_colocation cond_switches_device switch_case_devices host_callback)
+  implicit_placement variable_colocation cond_switches_device switch_case_devices host_callback
+  host_branch)
 if(NOT TARGET placelab_mpi)
   set_tests_properties(multi_worker PROPERTIES SKIP_RETURN_CODE 77)
 endif()

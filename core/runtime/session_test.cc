@@ -154,6 +154,36 @@ TEST_P(GpuSession, MayBeRunFromSeveralThreads) {
   EXPECT_THAT(session.eval(value).to_doubles(), ElementsAre(200 * 30));
 }
 
+// Threads pass the executor's idle state to one another, and free each other's small buffers.
+TEST(Session, FusedOpsAndPlannedLoopsMayBeRunFromSeveralThreads) {
+  GraphBuilder g;
+  const Output x = g.placeholder(DType::float32, {Shape::kUnknown});
+  const Output y =
+      g.while_loop([&](const Outputs& now) { return g.less(now[0], g.scalar(40)); },
+                   [&](const Outputs& now) {
+                     return Outputs{g.add(now[0], g.scalar(1)), g.add(now[1], g.scalar(1.F))};
+                   },
+                   {g.scalar(0), g.add(g.square(x), g.constant({0.F, 1.F}))})[1];
+  Session session(g, virtual_gpus(0));
+  std::mutex mutex;
+  Tensor last;
+  std::vector<std::jthread> threads;
+  for (const float mine : {1.F, 2.F, 3.F, 4.F}) {
+    threads.emplace_back([&, mine] {
+      for (int i = 0; i < 200; ++i) {
+        if (i % 16 == 0) {
+          EXPECT_ERROR(session.eval(y, {{x, Tensor::of({1.F, 2.F, 3.F})}}), "InvalidArgument");
+        }
+        Tensor result = session.eval(y, {{x, Tensor::of({mine, mine})}});
+        ASSERT_THAT(result.to_doubles(), ElementsAre(mine * mine + 40, mine * mine + 41));
+        const std::scoped_lock lock(mutex);
+        std::swap(last, result);
+      }
+    });
+  }
+  threads.clear();
+}
+
 TEST(Session, StateIsNotConfusedByNamesOrByGrowth) {
   GraphBuilder g;
   const Output outer = g.neg(g.constant({1.F, 2.F}, "layer/w"));
