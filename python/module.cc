@@ -4,7 +4,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
+#include <pthread.h>
+
+#include <ctime>
 
 #include "cli/commands.h"
 #include "core/explain/commands.h"
@@ -97,10 +99,11 @@ unsigned long main_thread = 0;
 // Only the main thread handles signals, and taking the GIL may mean a wait.
 void check_signals() {
   if (PyThread_get_thread_ident() != main_thread) return;
-  static std::chrono::steady_clock::time_point last;
-  const auto now = std::chrono::steady_clock::now();
-  if (now - last < std::chrono::milliseconds(100)) return;
-  last = now;
+  static std::int64_t last_tenth = 0;
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);  // Cheap enough for each trip of a loop.
+  const std::int64_t tenth = 10 * now.tv_sec + now.tv_nsec / 100'000'000;
+  if (std::exchange(last_tenth, tenth) == tenth) return;
   const nb::gil_scoped_acquire held;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
@@ -113,6 +116,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // A daemon thread's objects are never freed.
   python::main_thread = nb::cast<unsigned long>(
       nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  pthread_atfork(nullptr, nullptr, [] { python::main_thread = PyThread_get_thread_ident(); });
   check_interrupt = python::check_signals;
   module.attr("version") = PLACELAB_VERSION;
   nb::class_<Report>(module, "Report")

@@ -155,3 +155,7 @@ def test_ops_are_filtered_and_host_memory_is_marked():
     assert "GPU  no kernel" in run("ops", "SparseSegmentSumGradV2", "--tensorflow", "2.14")
     assert "no op 'Zzzzzzzz'" in run("ops", "Zzzzzzzz", status=2)
     assert "not a type" in run("ops", "--dtype", "int33", status=2)
+
+
+def test_the_page_may_go_down_a_pipe():
+    assert "</html>" in run("explain", case("int32_round_trip"), "--html", "/dev/stdout")

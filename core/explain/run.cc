@@ -9,8 +9,10 @@ namespace {
 
 void check_outputs(const ModelFile& file, const ModelCommand& command) {
   const auto real = [](const std::string& path) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path), ignored);
+    std::error_code failed;  // As for a pipe, which has no real path.
+    const std::filesystem::path whole = std::filesystem::absolute(path);
+    const std::filesystem::path resolved = std::filesystem::weakly_canonical(whole, failed);
+    return failed ? whole : resolved;
   };
   const ModelOptions& options = command.options;
   if (command.output) file.check_output(*command.output);

@@ -27,13 +27,20 @@ size_t size_class(std::int64_t capacity) {
   return doubling * kClassesPerDoubling + (bytes >> (doubling - 4)) % kClassesPerDoubling;
 }
 
-// A container that passes its limit is killed, whatever the machine has.
+// A process that passes the limit of its cgroup, or of one above that, is killed.
 std::int64_t host_bytes() {
   std::int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (std::int64_t limit = 0; std::ifstream(path) >> limit && limit > 0)
-      bytes = std::min(bytes, limit);
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool version_2 = line.starts_with("0::");
+    if (!version_2 && line.find(":memory:") == std::string::npos) continue;
+    std::string group = line.substr(line.find(':', line.find(':') + 1) + 1) + "/";
+    for (size_t end = 0; (end = group.rfind('/')) != std::string::npos;) {
+      group.resize(end);
+      std::ifstream file(version_2 ? "/sys/fs/cgroup" + group + "/memory.max"
+                                   : "/sys/fs/cgroup/memory" + group + "/memory.limit_in_bytes");
+      if (std::int64_t limit = 0; file >> limit && limit > 0) bytes = std::min(bytes, limit);
+    }
   }
   return bytes;
 }

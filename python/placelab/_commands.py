@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from placelab import _core
-from placelab._errors import PlacementError
+from placelab._errors import Error, PlacementError
 from placelab._models import prepare
 from placelab._result import Result
 
@@ -48,6 +48,8 @@ def _run(name: str, model: Any, examples: Sequence[Any], options: Options, **own
         elif key in ("devices", "tags", "fetch") and isinstance(value, str):
             value = [value]
         given[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if isinstance(given[key], str) and "\0" in given[key]:
+            raise Error(f"{key} cannot have a null character")
     data, is_path, entry = prepare(model, examples, options.get("training", False))
     if entry:
         if "output" in given:

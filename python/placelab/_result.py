@@ -1,7 +1,7 @@
 import functools
 import html
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from typing import Any
 
 from placelab import _core
@@ -35,6 +35,9 @@ class Result:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._fields)
+
+    def keys(self) -> KeysView[str]:
+        return self._fields.keys()
 
     def _records(self, key: str) -> list[Record]:
         records: list[Record] = self._fields.get(key, [])

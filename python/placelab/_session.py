@@ -1,3 +1,4 @@
+import operator
 import os
 from typing import Any, Literal
 
@@ -27,10 +28,9 @@ class Session(_core.Session):
         machine: str | os.PathLike[str] = "t4",
         fuse: bool = True,
     ) -> None:
-        if not isinstance(virtual_gpus, int) or not isinstance(gpus, int | None):
-            raise TypeError("virtual_gpus and gpus are numbers of devices")
+        counts = operator.index(virtual_gpus), None if gpus is None else operator.index(gpus)
         options = str(policy), bool(soft), os.fspath(machine), bool(fuse)
-        super().__init__(*serialize(graph_def), virtual_gpus, gpus, *options)
+        super().__init__(*serialize(graph_def), *counts, *options)
 
 
 def convert(value: Any, name: str, dtype: str) -> NDArray[Any]:

@@ -42,6 +42,7 @@ def test_a_result_prints_as_the_command_does_and_gives_records():
     ]
     assert result["step"]["source"] == "modelled"
     assert ("step" in result, "moves" in result) == (True, False)
+    assert dict(result) == result.to_dict()
     assert result._repr_html_().startswith("<iframe")
     assert placelab.ops("Sqrt", dtype=np.int32)["ops"][0]["kernels"] == []
 
@@ -89,7 +90,7 @@ def test_an_assertion_names_the_node_and_the_reason():
 
 
 @pytest.mark.parametrize(
-    "options", [{"gpus": 0}, {"virtual_gpus": 1}, {"virtual_gpus": 1, "policy": "cost"}]
+    "options", [{"gpus": 0}, {"virtual_gpus": np.int64(1)}, {"virtual_gpus": 1, "policy": "cost"}]
 )
 @pytest.mark.parametrize("size", [0, 3, 100_000])
 def test_results_share_memory_with_nothing(options, size):
@@ -193,4 +194,9 @@ def test_the_public_names_are_these():
         function = placelab.Session.__init__ if name == "Session" else getattr(placelab, name)
         assert list(inspect.signature(function).parameters) == parameters.split()
     members = {name for name in dir(placelab.explain(ROOT)) if not name.startswith("_")}
-    assert members == {"placed", "model", "nodes", "copies", "problems", "to_dict"}
+    assert members == {"placed", "model", "nodes", "copies", "problems", "keys", "to_dict"}
+
+
+def test_a_path_is_not_cut_at_a_null_character(tmp_path):
+    with pytest.raises(placelab.Error, match="null"):
+        placelab.explain(ROOT, html=f"{tmp_path}/a\0b.html")

@@ -115,7 +115,8 @@ int run_all(const Options& options) {
     for (const Json& claim : result.value("claims", Json::array()))
       verdicts.push_back(claim["verdict"]);
     if (!quiet || status == "failed") {
-      fmt::print("{:<8}{:<30}{}\n", status, entry->name, join(verdicts, "; "));
+      fmt::print("{:<8}{:<30}{}{}\n", status, entry->name,
+                 verdicts.empty() ? "" : "claim: ", join(verdicts, "; "));
       for (const std::string message : result["messages"]) fmt::print("    {}\n", message);
     }
     results.push_back(std::move(result));
