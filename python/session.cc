@@ -182,8 +182,7 @@ void add_session(nb::module_& module) {
           nb::arg())
       .def("run", &ImportedSession::run, nb::arg("fetches"), nb::arg("feeds") = nb::none(),
            "Run what the fetches need. One name gives one array, and a list or a tuple gives a "
-           "list; an "
-           "op without outputs gives None.");
+           "list; an op without outputs gives None.");
 }
 
 }  // namespace placelab::python

@@ -5,14 +5,14 @@
 namespace placelab {
 
 Report explain(const ModelFile& file, const ModelOptions& options, const std::string& node) {
-  const bool prices = !options.machine.empty() || !options.host.empty();
-  const Profile profile = prices ? choose_profile(options) : Profile();
+  const std::optional<Profile> profile = asked_profile(options);
   Report report = open_report(std::make_shared<Analysis>(file, options, make_target(options)));
   const size_t opening = report.sections.size();
   if (report.placed) {
     add_verdict(report);
     add_bodies(report);
-    prices ? add_price(report, price_step(*report.analysis, profile), profile) : add_copies(report);
+    profile ? add_price(report, price_step(*report.analysis, *profile), *profile)
+            : add_copies(report);
     abbreviate(report);
   }
   if (!node.empty()) {

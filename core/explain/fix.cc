@@ -48,7 +48,7 @@ void add_changes(Report& report, const Analysis& before, const Edits& edits, siz
 
 Proposal fix(const ModelFile& file, const ModelOptions& options) {
   // Nothing is priced, but a target is refused alike by every command.
-  if (!options.machine.empty() || !options.host.empty()) choose_profile(options);
+  asked_profile(options);
   const Target target = make_target(options);
   const auto before = std::make_shared<Analysis>(file, options, target);
   const std::optional<Edits> edits = find_repair(file, *before);

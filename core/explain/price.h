@@ -9,6 +9,8 @@ namespace placelab {
 
 /// The machine that was asked for, or the default one, with the host that was.
 Profile choose_profile(const ModelOptions& options);
+/// The same, or nothing if neither a machine nor a host was asked for.
+std::optional<Profile> asked_profile(const ModelOptions& options);
 
 struct PricedStep : Price {
   StepTasks step;

@@ -14,6 +14,9 @@ void check_outputs(const ModelFile& file, const ModelCommand& command) {
     const std::filesystem::path resolved = std::filesystem::weakly_canonical(whole, failed);
     return failed ? whole : resolved;
   };
+  const auto page_is_in = [&](const std::filesystem::path& folder) {
+    return real(command.html).string().starts_with((folder / "").string());
+  };
   const ModelOptions& options = command.options;
   if (command.output) file.check_output(*command.output);
   const std::string output = command.output.value_or("");
@@ -28,13 +31,11 @@ void check_outputs(const ModelFile& file, const ModelCommand& command) {
     if (!std::filesystem::is_directory(folder))
       reject("cannot write '{}': there is no folder '{}'", written, folder.string());
   }
-  if (!output.empty() && !command.html.empty() &&
-      real(command.html).string().starts_with((real(output) / "").string()))
+  if (!output.empty() && !command.html.empty() && page_is_in(real(output)))
     reject("the page '{}' cannot be inside the output '{}'", command.html, output);
   // Beside a model lie its weights and assets.
   if (!file.path().empty() && std::filesystem::is_regular_file(command.html) &&
-      !command.html.ends_with(".html") &&
-      real(command.html).string().starts_with((real(file.path()).parent_path() / "").string())) {
+      !command.html.ends_with(".html") && page_is_in(real(file.path()).parent_path())) {
     reject(
         "writing the page would overwrite '{}', which is in the model's folder and is no .html "
         "file",

@@ -64,13 +64,11 @@ HostBlock Executor::as_host_block(const Block& block,
 void Executor::find_fusions(std::vector<Instruction>& instructions) {
   bool open = false;
   for (Instruction& instruction : instructions) {
-    const Step& step = *instruction.step;
-    const int formula = instruction.formula;
-    if (!std::exchange(open, formula >= 0) && open) {
+    if (!std::exchange(open, instruction.formula >= 0) && open) {
       instruction.fusion = static_cast<int>(fusions_.size());
       fusions_.emplace_back();
     }
-    if (open) fusions_.back().push_back({&step, formula});
+    if (open) fusions_.back().push_back({instruction.step, instruction.formula});
   }
 }
 

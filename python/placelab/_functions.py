@@ -29,14 +29,13 @@ def keras_step(model: Any, examples: Sequence[Any], training: bool) -> Any:
     keras = sys.modules["keras"]
     if keras.backend.backend() != "tensorflow":
         raise Error(f"Keras is on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow.")
-    if training and getattr(model, "optimizer", None) is None:
-        raise Error("a training step needs a compiled model")
-    # A model with a step of its own, or with no loss to compile, may need no targets.
-    needs_targets = (
-        type(model).train_step is keras.Model.train_step and model.loss if training else False
-    )
-    if training and len(examples) < (2 if needs_targets else 1):
-        raise Error("a training step needs examples of the inputs and the targets")
+    if training:
+        if getattr(model, "optimizer", None) is None:
+            raise Error("a training step needs a compiled model")
+        # A model with a step of its own, or with no loss to compile, may need no targets.
+        needs_targets = type(model).train_step is keras.Model.train_step and model.loss
+        if len(examples) < (2 if needs_targets else 1):
+            raise Error("a training step needs examples of the inputs and the targets")
     if not examples:
         try:
             inputs = model.input if hasattr(model, "input") else model.inputs
