@@ -9,6 +9,10 @@
 namespace placelab::cli {
 
 void calibrate(const std::string& path, bool json) {
+  check_replaceable(path, "machine profile", [&] {
+    parse_profile(read_text_file(path, 1 << 20));
+    return true;
+  });
   const Calibration how{
       .progress = [](std::string_view what) { fmt::print(stderr, "Measuring {}\n", what); }};
   Profile profile{"this machine", calibrate_cpu(how)};

@@ -31,6 +31,7 @@ int dispatch(int argc, char** argv) {
   int status = 0;
   add_model_commands(app, status);
 
+  read_integers_as_decimal(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

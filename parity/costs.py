@@ -32,7 +32,7 @@ def explain(graph: Any, scratch: Path, *options: Any) -> dict[str, Any]:
         "--soft",
         *options,
     ]
-    return dict(json.loads(subprocess.run(command, check=True, capture_output=True).stdout))
+    return dict(json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout))
 
 
 def stripped(graph: Any) -> Any:
@@ -40,6 +40,14 @@ def stripped(graph: Any) -> Any:
         for node in nodes:
             node.attr.pop("_output_shapes", None)
     return graph
+
+
+def parse_shape(text: str) -> Any:
+    """From "float32[8,?]"."""
+    dims = text[text.find("[") + 1 : -1].split(",")
+    return tf.TensorShape(
+        [None if d == "?" else int(d) for d in dims if d] if "[" in text else None
+    )
 
 
 def compare_shapes(name: str, theirs: Any, ours: dict[str, list[str]]) -> bool:
@@ -51,10 +59,7 @@ def compare_shapes(name: str, theirs: Any, ours: dict[str, list[str]]) -> bool:
         if op.type == "Placeholder":  # An argument, which the caller gives.
             continue
         for tensor, text in zip(op.outputs, ours[op.name], strict=False):
-            dims = text[text.find("[") + 1 : -1].split(",")
-            mine = tf.TensorShape(
-                [None if d == "?" else int(d) for d in dims if d] if "[" in text else None
-            )
+            mine = parse_shape(text)
             if not mine.is_compatible_with(tensor.shape):
                 wrong.append(f"{tensor.name} is {tensor.shape}, not {mine}")
             if tensor.shape.is_fully_defined():

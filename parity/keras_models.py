@@ -80,13 +80,15 @@ def as_call(function: Any) -> Any:
         handles = {variable.handle.ref(): variable for variable in function.variables}
         inputs = [
             tf.compat.v1.placeholder(t.dtype, t.shape)
-            for t in function.inputs[: -len(function.captured_inputs)]
+            for t in function.inputs[: len(function.inputs) - len(function.captured_inputs)]
         ]
         for tensor in function.captured_inputs:
             if variable := [handles[tensor.ref()]] if tensor.ref() in handles else None:
                 inputs.append(
                     tf.raw_ops.VarHandleOp(dtype=variable[0].dtype, shape=variable[0].shape)
                 )
+            elif tensor.dtype not in (tf.resource, tf.variant) and hasattr(tensor, "numpy"):
+                inputs.append(tf.constant(tensor.numpy()))
             else:
                 inputs.append(tf.compat.v1.placeholder(tensor.dtype, tensor.shape))
         function.add_to_graph(graph)

@@ -90,6 +90,8 @@ class Body:
         if earlier and rng.random() < graph.colocating:
             named = {self.nodes[rng.randrange(earlier)].name for _ in range(rng.choice((1, 1, 2)))}
             attrs["_class"] = sorted(f"loc:@{name}" for name in named)
+        if graph.labels:
+            attrs["_class"] = sorted({*attrs.get("_class", []), *graph.labels})
         while earlier and rng.random() < (0.4 if op in ("Shape", "Size", "Rank") else 0.1):
             node.input.append("^" + self.nodes[rng.randrange(earlier)].name)
         for name, value in attrs.items():
@@ -275,13 +277,24 @@ class Body:
             **marks,
         )
 
+    def colocated(self) -> None:
+        """As under colocate_with, which labels a node, all in its bodies, and their arguments."""
+        if not self.nodes:
+            return
+        outer = self.graph.labels
+        self.graph.labels = [*outer, f"loc:@{self.rng.choice(list(self.nodes)).name}"]
+        self.rng.choice((self.branch, self.loop, self.call, self.call))()
+        self.graph.labels = outer
+
     def grow(self, steps: int) -> None:
         recipes: list[Callable[[], None]] = [self.arithmetic, self.follower, self.resource_op] * 3
         recipes += [self.list_op, self.dataset_op]
         if self.depth == 0:
             recipes += [self.reference_op] * 2
         if self.depth < MAX_DEPTH:
-            recipes += [self.branch, self.loop, self.call]
+            recipes += [self.branch, self.loop, self.call] + [
+                self.colocated
+            ] * self.graph.nests_labels
         for _ in range(steps):
             self.rng.choice(recipes)()
 
@@ -293,6 +306,8 @@ class RandomGraph:
         self.colocating = rng.choice((0, 0.03, 0.15))
         pool = MILD + (GPUS if rng.random() < 0.7 else []) + (WILD if rng.random() < 0.15 else [])
         self.devices = rng.sample(pool, rng.randint(1, 4))
+        self.nests_labels = rng.random() < 0.4
+        self.labels: list[str] = []
         self.functions: dict[str, Any] = {}
         self.proto = tf.compat.v1.GraphDef()
         self.proto.versions.producer = tf.version.GRAPH_DEF_VERSION
@@ -310,6 +325,8 @@ class RandomGraph:
         for i, kind in enumerate(takes):
             signature.input_arg.add(name=f"arg{i}", type=DTYPES[kind].as_datatype_enum)
             body.values[kind].append(f"arg{i}")
+            if self.labels:
+                function.arg_attr[i].attr["_class"].CopyFrom(to_attr(self.labels))
         body.grow(self.rng.randint(0, 4))
         for i, kind in enumerate(gives):
             signature.output_arg.add(name=f"result{i}", type=DTYPES[kind].as_datatype_enum)

@@ -11,7 +11,7 @@
 #include "cli/commands.h"
 #include "core/explain/commands.h"
 #include "core/explain/wording.h"
-#include "core/runtime/interrupt.h"
+#include "core/graph/interrupt.h"
 #include "python/bindings.h"
 
 namespace nb = nanobind;
@@ -117,7 +117,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   python::main_thread = nb::cast<unsigned long>(
       nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   pthread_atfork(nullptr, nullptr, [] { python::main_thread = PyThread_get_thread_ident(); });
-  check_interrupt = python::check_signals;
+  interrupt_hook = python::check_signals;
   module.attr("version") = PLACELAB_VERSION;
   nb::class_<Report>(module, "Report")
       .def_ro("placed", &Report::placed)

@@ -99,9 +99,19 @@ nb::object to_array(Tensor& tensor) {
 class ImportedSession {
  public:
   ImportedSession(const ModelFile& file, const Devices& devices, const SessionOptions& options)
-      : graph_(runnable_graph(file, devices)), session_(graph_, devices, options) {}
+      : open_(std::make_shared<Open>(runnable_graph(file, devices), devices, options)) {}
 
-  nb::object run(nb::handle fetches, nb::handle feeds) {
+  // Steps that are under way hold on to what they use.
+  void close() { open_.reset(); }
+
+  nb::object run(nb::handle fetches, nb::handle feeds, nb::handle feed_dict) {
+    if (!feed_dict.is_none() && !std::exchange(feeds, feed_dict).is_none())
+      throw nb::type_error("feeds and feed_dict are one argument, so give only one");
+    const std::shared_ptr<Open> open = open_;
+    if (!open) throw Error(ErrorCode::failed_precondition, "this session has been closed");
+    const auto find = [&](nb::handle name) {
+      return open->graph.find(nb::cast<std::string_view>(name_of(name)));
+    };
     const bool single = !PyList_Check(fetches.ptr()) && !PyTuple_Check(fetches.ptr());
     Outputs outputs;
     if (single) {
@@ -122,12 +132,11 @@ class ImportedSession {
         if (tensor.endpoint().port < 0) reject("cannot feed '{}': it has no output", tensor.name());
         const DType dtype = tensor.graph()->type(tensor.endpoint()).dtype;
         fed.push_back(
-            {std::move(tensor),
-             loans.emplace_front(value, nb::cast<std::string_view>(name), dtype).tensor()});
+            {std::move(tensor), loans.emplace_front(value, name_of(name).c_str(), dtype).tensor()});
       }
     }
     std::vector<Tensor> values;
-    without_gil([&] { values = session_.run(outputs, fed); });
+    without_gil([&] { values = open->session.run(outputs, fed); });
     if (single) return to_array(values[0]);
     nb::list arrays;
     for (Tensor& value : values) arrays.append(to_array(value));
@@ -141,16 +150,24 @@ class ImportedSession {
     return graph;
   }
 
-  Output find(nb::handle name) const {
-    std::string_view text;
-    if (!nb::try_cast(name, text))
+  // TensorFlow's tensors and ops stand for their names.
+  static nb::str name_of(nb::handle given) {
+    if (PyUnicode_Check(given.ptr())) return nb::borrow<nb::str>(given);
+    const nb::object name = nb::getattr(given, "name", nb::none());
+    if (!PyUnicode_Check(name.ptr()))
       throw nb::type_error("a tensor goes by its name, such as 'y:0', and several in a list");
-    return graph_.find(text);
+    return nb::borrow<nb::str>(name);
   }
 
-  const Scope trim_{[] { Memory::host().trim(); }};  // Last of all, for what the steps left cached.
-  GraphBuilder graph_;
-  Session session_;
+  struct Open {
+    Open(Graph imported, const Devices& devices, const SessionOptions& options)
+        : graph(std::move(imported)), session(graph, devices, options) {}
+
+    const Scope trim{[] { Memory::host().trim(); }};  // Last of all, for what steps left cached.
+    GraphBuilder graph;
+    Session session;
+  };
+  std::shared_ptr<Open> open_;
 };
 
 }  // namespace
@@ -180,7 +197,10 @@ void add_session(nb::module_& module) {
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
           nb::arg())
+      .def("close", &ImportedSession::close,
+           "Free the variables and the memory. It then runs no more.")
       .def("run", &ImportedSession::run, nb::arg("fetches"), nb::arg("feeds") = nb::none(),
+           nb::kw_only(), nb::arg("feed_dict") = nb::none(),
            "Run what the fetches need. One name gives one array, and a list or a tuple gives a "
            "list; an op without outputs gives None.");
 }

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "bench/sweeps/runner.h"
+#include "core/graph/words.h"
 
 namespace placelab::bench {
 namespace {
@@ -23,12 +24,14 @@ int main(int argc, char** argv) {
   app.add_flag("--check-virtual", options.on_virtual_gpu,
                "Check the GPU's answers on a virtual one, and keep no times");
   app.add_option("-o,--output", output, "The JSON file to write")->required();
+  read_integers_as_decimal(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
 
+  scenarios::check_results_path(output);
   Runner runner(options);
   Json results = Json::array();
   const auto wanted = [&](const std::string& name) {

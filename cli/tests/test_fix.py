@@ -112,3 +112,27 @@ def test_a_variable_is_pinned_for_a_function_that_cannot_use_it_on_the_gpu(write
     assert "the variable 'table'" in run("explain", path, status=1)
     [change] = run_json("fix", path, "-o", tmp_path / "out")["changes"]
     assert (change["node"], change["to"]) == ("table", "/device:CPU:0")
+
+
+def test_one_request_is_cleared_rather_than_many_links_cut(write, tmp_path):
+    stars = "".join(
+        placeholder(hub, device=own)
+        + "".join(placeholder(f"{hub}{i}", device=other, _class=[f"loc:@{hub}"]) for i in range(50))
+        for hub, own, other in [("a", "/cpu:0", "/gpu:0"), ("b", "/gpu:0", "/cpu:0")]
+    )
+    changes = run_json("fix", write(stars), "-o", tmp_path / "out")["changes"]
+    assert [(change["node"], change["to"]) for change in changes] == [("a", ""), ("b", "")]
+
+
+def test_a_call_under_colocate_with_binds_its_argument_too(write, tmp_path):
+    """TensorFlow refuses it: the argument is on the GPU, and AsString has no kernel there."""
+    labels = 'attr { key: "_class" value { list { s: "loc:@x0" } } }'
+    body = node("text", "AsString", "x", T=FLOAT, _class=["loc:@x0"])
+    path = write(
+        placeholder("x0"),
+        call("c", "f", "x0", _class=["loc:@x0"]),
+        library(function("f", body, "x", attrs=f"arg_attr {{ key: 0 value {{ {labels} }} }}")),
+    )
+    run("explain", path, "--soft", status=1)
+    assert len(run_json("fix", path, "-o", tmp_path / "out")["changes"]) == 1
+    run("explain", tmp_path / "out")

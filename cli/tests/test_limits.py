@@ -10,7 +10,19 @@ from pathlib import Path
 
 import pytest
 from conftest import BINARY, case
-from graphs import binary_node, field, meta_graph, placeholder, saved_model, varint
+from graphs import (
+    FLOAT,
+    binary_node,
+    call,
+    field,
+    function,
+    library,
+    meta_graph,
+    node,
+    placeholder,
+    saved_model,
+    varint,
+)
 
 # A sanitizer reserves terabytes of addresses.
 SANITIZED = re.search(b"__[at]san_init", Path(BINARY).read_bytes()) is not None
@@ -96,6 +108,46 @@ def test_a_group_of_100_000_is_explained_and_fixed(write, tmp_path):
     assert (status, "1 change" in text) == (0, True), text
 
 
+def doubling(depth, name="c", signature=""):
+    """Each function calls the one before it twice."""
+    functions = [function("f0", node("y", "Neg", "x", T=FLOAT), "y:y:0")]
+    for i in range(1, depth):
+        body = call(name, f"f{i - 1}", "x") + call("d" + name, f"f{i - 1}", f"{name}:output:0")
+        functions.append(function(f"f{i}", body, f"d{name}:output:0"))
+    text = placeholder("x", 4) + call("c", f"f{depth - 1}", "x") + library(*functions)
+    return text.replace("signature {", "signature { " + signature)
+
+
+MANY = {"T": FLOAT, "num": 1 << 20}
+BOMBS = {
+    "functions with attributes": doubling(40, signature='attr { name: "U" }'),
+    "long names": doubling(18, name="c" * 300),
+    "outputs": placeholder("x") + "".join(node(f"u{i}", "Unpack", "x", **MANY) for i in range(99)),
+    "inputs": "".join(node(f"s{i}", "AddN", T=FLOAT, N=(1 << 20) - i) for i in range(999)),
+    "unknown ops": "".join(
+        node(f"u{i}", "Mine") + node(f"v{i}", "Neg", f"u{i}:1000000", T=FLOAT) for i in range(99)
+    ),
+}
+
+
+@large
+@pytest.mark.parametrize("name", BOMBS)
+def test_a_small_file_is_refused_before_it_fills_the_memory(write, name):
+    status, text = limited("explain", write(BOMBS[name]), gigabytes=1.5)
+    assert (status, "would pass the limit" in text) == (2, True), text
+
+
+@large
+def test_a_conflict_at_each_of_100_000_nodes_is_explained_and_fixed(write, tmp_path):
+    label = field(5, field(1, "_class"), field(2, field(1, field(2, "loc:@hub"))))
+    path = write(
+        binary_node("hub", "Placeholder", type_attr="dtype", device="/cpu:0"),
+        *(binary_node(str(i), "Neg", "hub", device="/gpu:0", extra=label) for i in range(100_000)),
+    )
+    assert "100,000 problems" in limited("explain", path)[1]
+    assert "1 change" in limited("fix", path, "-o", tmp_path / "out")[1]
+
+
 @large
 def test_a_gzip_file_is_refused_as_it_passes_the_limit(write):
     status, text = limited("explain", write(gzip.compress(bytes(64 << 20), 1) * 40))
@@ -125,12 +177,12 @@ def test_a_tensor_has_a_limited_rank_and_size(write, sizes, status):
     "command", [["fix", "-o"], ["optimize", "-o"], ["explain", "--html"]], ids=str
 )
 def test_a_write_that_stops_leaves_the_old_file(write, command, killed):
-    old = write("precious", name="out.html")
+    old = write(placeholder("precious"), name="out.html")
     status, text = limited(
         command[0], case("tiny_ops_after_big_ones"), command[1], old, file_bytes=1000, killed=killed
     )
     assert status == (-signal.SIGXFSZ if killed else 2), text
-    assert old.read_text() == "precious"
+    assert old.read_text() == placeholder("precious")
     assert killed or list(old.parent.iterdir()) == [old]
 
 
@@ -147,9 +199,9 @@ def test_a_folder_appears_whole_or_not_at_all(write, tmp_path, killed):
 
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_sweep_that_stops_leaves_the_old_results(write, killed):
-    old = write("precious", name="results.json")
+    old = write('{"machine": {}}', name="results.json")
     arguments = ["sqrt", "--max-size", 1, "-o", old]
     program = Path(BINARY).with_name("sweeps")
     status, text = limited(*arguments, program=program, file_bytes=1000, killed=killed)
     assert status == (-signal.SIGXFSZ if killed else 2), text
-    assert old.read_text() == "precious"
+    assert old.read_text() == '{"machine": {}}'

@@ -247,7 +247,7 @@ def test_a_counting_loop_makes_its_own_trips_and_its_list_holds_memory(write):
     assert step["peak_bytes"][GPU] >= 50 * (4 << 20)
     assert "in 50 trips" in str(step["assumptions"])
     assert "3 trips" in run("explain", write(counting_loop(50)), *T4, "--loop-trips", 3)
-    assert "too long to simulate" in run("explain", write(counting_loop(10**9)), *T4)
+    assert "does not fit" in run("explain", write(counting_loop(10**9)), *T4)
 
 
 def test_a_variable_outside_the_step_takes_memory_too(write, tmp_path):

@@ -40,6 +40,8 @@ class Comparison {
       int& processor = baseline.processors[group];
       if (!contains(step_.graph.groups[group], processor)) processor = fallback.processors[group];
     }
+    // No move may rest on a size that is not known, unless the known ones leave no choice.
+    if (step_.unknown_shapes > 0 && placed_.fits()) return baseline;
     // A session searches while its caller waits, so it gets a fraction of a second.
     return search(step_.graph, {.baseline = baseline, .effort = 20'000'000}).schedule;
   }
@@ -58,8 +60,10 @@ class Comparison {
     }
     result.summary = fmt::format("{} (modelled for {}).", outcome(schedule, chosen), profile_.name);
     if (step_.unknown_shapes > 0) {
-      result.summary +=
-          fmt::format(" {} tensors have unknown dimensions, taken as 1.", step_.unknown_shapes);
+      result.summary = fmt::format(
+          "The step's time and memory are not known, since the sizes of {} tensors depend on "
+          "values. With each unknown dimension taken as 1: {}",
+          step_.unknown_shapes, result.summary);
     }
     return result;
   }

@@ -10,7 +10,7 @@ namespace {
 using Task = TaskGraph::Task;
 
 double busy_us(const Task& task, int processor) {
-  return std::max(task.times[processor].run_us, task.times[processor].dispatch_us);
+  return task.runs * std::max(task.times[processor].run_us, task.times[processor].dispatch_us);
 }
 
 double copy_us(const TaskGraph& graph, int value, int from, int to) {

@@ -49,6 +49,10 @@ inline constexpr std::string_view kViews = "views";
 inline constexpr std::string_view kElementwise = "elementwise";
 inline constexpr std::string_view kProducts = "matrix products";
 
+/// A handle or a variant has no size of its own, and so none that is unknown.
+inline bool has_unknown_size(const TensorType& type) {
+  return type.shape.elements() < 0 && type.dtype != DType::resource && type.dtype != DType::variant;
+}
 /// An unknown dimension counts as 1.
 double assumed_bytes(const TensorType& type);
 

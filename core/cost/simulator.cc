@@ -4,6 +4,8 @@
 #include <span>
 #include <utility>
 
+#include "core/graph/interrupt.h"
+
 namespace placelab {
 namespace {
 
@@ -40,6 +42,24 @@ class Simulator::Ledger {
     in_use_[buffer.memory] -= buffer.bytes;
     buffer.freed = now();
   }
+  void mark(const TaskGraph::Mark& mark, const TaskGraph::Repeat& repeat) {
+    if (mark.kind != TaskGraph::Mark::Kind::end_of_next) return marked_.push_back(now());
+    const int end = marked_.back();
+    const int begin = marked_.end()[-2];
+    marked_.resize(marked_.size() - 2);
+    const int width = static_cast<int>(peaks_.size());
+    for (const int item : repeat.items) {
+      for (int memory = 0; memory < width; ++memory) {
+        const int held = held_[item * width + memory];
+        if (held < begin || held >= end) continue;
+        Buffer& buffer = buffers_[held];
+        if (std::exchange(buffer.last_repeat, mark.repeat) == mark.repeat) continue;
+        in_use_[memory] += repeat.more * buffer.bytes;
+        buffer.bytes *= 1 + repeat.more;
+        borrow(memory, 0);
+      }
+    }
+  }
   template <class Visitor>
   void visit_peak(int memory, const Visitor& visit) const {
     for (const Buffer& buffer : std::span(buffers_).first(peak_times_[memory])) {
@@ -57,6 +77,7 @@ class Simulator::Ledger {
     int holders;
     int first_holder;
     int freed = INT_MAX;
+    int last_repeat = -1;
   };
 
   std::vector<int> held_;
@@ -64,6 +85,7 @@ class Simulator::Ledger {
   std::vector<double> in_use_;
   std::vector<double>& peaks_;
   std::vector<int> peak_times_;  // By memory. Time is the number of buffers so far.
+  std::vector<int> marked_;      // When each repeat that is under way began, and ended.
 };
 
 Simulator::Simulator(const TaskGraph& graph)
@@ -80,6 +102,7 @@ Simulator::Simulator(const TaskGraph& graph)
   for (const TaskGraph::Task& task : graph.tasks)
     everything += task.resident_bytes + task.temporary_bytes;
   always_fits_ =
+      graph.repeats.empty() &&
       std::all_of(graph.machine.processors.begin(), graph.machine.processors.end(),
                   [&](const auto& processor) { return everything <= processor.capacity_bytes; });
 }
@@ -95,12 +118,33 @@ double Simulator::copy(int value, int to, int task) {
   if (link.holds_host) queues_[0] = end;
   if (link.holds_source) queues_[from] = end;
   if (link.channel >= 0) channels_[link.channel] = end;
-  if (log_ != nullptr) log_->push_back({value, from, to, end - start, task});
+  if (log_ != nullptr)
+    log_->push_back({value, from, to, (end - start) * graph_.tasks[task].runs, task});
   return arrival_[value * width_ + to] = end;
+}
+
+// Each queue goes on at the pace that it had in the steady trip.
+void Simulator::repeat(const TaskGraph::Mark& mark) {
+  using Kind = TaskGraph::Mark::Kind;
+  if (mark.kind == Kind::begin) {
+    for (const std::vector<double>* clocks : {&queues_, &channels_}) {
+      // Nothing of the trip can start before the host gets to it.
+      for (const double clock : *clocks) repeat_starts_.push_back(std::max(clock, queues_[0]));
+    }
+  } else if (mark.kind == Kind::end) {
+    const double* start = &repeat_starts_[repeat_starts_.size() - 2 * width_];
+    for (std::vector<double>* clocks : {&queues_, &channels_}) {
+      for (double& clock : *clocks)
+        clock += graph_.repeats[mark.repeat].more * std::max(0.0, clock - *start++);
+    }
+    repeat_starts_.resize(repeat_starts_.size() - 2 * width_);
+  }
 }
 
 double Simulator::time_us(const Schedule& schedule, double give_up_us) {
   const Machine& machine = graph_.machine;
+  if (graph_.size() > 1000) poll_interrupt();
+  repeat_starts_.clear();
   queues_.assign(width_, 0);
   channels_.assign(width_, 0);
   arrival_.assign(graph_.values.size() * width_, kNotThere);
@@ -108,7 +152,12 @@ double Simulator::time_us(const Schedule& schedule, double give_up_us) {
     arrival_[i * width_ + made_in_[i]] = 0;
   }
   double length = 0;
+  auto mark = graph_.marks.begin();
   for (const int id : schedule.order) {
+    for (; mark != graph_.marks.end() && mark->task == id; ++mark) {
+      repeat(*mark);
+      length = std::max(length, *std::max_element(queues_.begin(), queues_.end()));
+    }
     const TaskGraph::Task& task = graph_.tasks[id];
     const int processor = schedule.processors[task.group];
     const TaskGraph::Time& time = task.times[processor];
@@ -195,7 +244,10 @@ Simulator::Ledger Simulator::count_bytes(const Schedule& schedule) {
       ledger.allocate(made(i), made_in_[i], value.footprint);
   }
   int moment = 1;
+  auto mark = graph_.marks.begin();
   for (const int id : schedule.order) {
+    for (; mark != graph_.marks.end() && mark->task == id; ++mark)
+      ledger.mark(*mark, graph_.repeats[mark->repeat]);
     const TaskGraph::Task& task = graph_.tasks[id];
     const int processor = schedule.processors[task.group];
     const auto wanted = [&](const TaskGraph::Input& input) {

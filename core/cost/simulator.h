@@ -34,8 +34,8 @@ class Simulator {
     int value;
     int from;
     int to;
-    double time_us;
-    int task;  ///< The first that needs it.
+    double time_us;  ///< For all runs of the task.
+    int task;        ///< The first that needs it.
   };
 
   explicit Simulator(const TaskGraph& graph);
@@ -62,6 +62,7 @@ class Simulator {
     return contains(on_host, processor) ? 0 : graph_.machine.processors[processor].home;
   }
   double copy(int value, int to, int task);
+  void repeat(const TaskGraph::Mark& mark);
   void find_last_uses(const Schedule& schedule);
   class Ledger;
   Ledger count_bytes(const Schedule& schedule);
@@ -77,6 +78,7 @@ class Simulator {
   std::vector<double> queues_;
   std::vector<double> channels_;
   std::vector<double> starts_;
+  std::vector<double> repeat_starts_;  // A stack: the queues and channels as each repeat began.
 
   std::vector<int> last_use_;  // By value, then by memory.
   std::vector<double> peaks_;

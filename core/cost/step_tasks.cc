@@ -3,20 +3,18 @@
 #include "core/cost/machine.h"
 #include "core/cost/op_time.h"
 #include "core/cost/task_groups.h"
+#include "core/graph/interrupt.h"
 #include "core/graph/op_table.h"
 #include "core/shapes/rules.h"
 
 namespace placelab {
 namespace {
 
-// Past this many tasks, nested loops are taken once.
-constexpr int kUnrollLimit = 200'000;
-
-double footprint(double bytes) {
-  return bytes == 0 || bytes > 0x1p62
-             ? bytes
-             : static_cast<double>(Memory::rounded(static_cast<std::int64_t>(bytes)));
-}
+// A first trip, a steady one, one that shows what that leaves behind, and a last.
+constexpr int kUnrolledTrips = 4;
+// Past either limit, a loop is unrolled to one trip.
+constexpr int kMaxUnrolledDepth = 3;
+constexpr int kMaxUnrolledTasks = 2'000'000;
 
 class TaskBuilder {
  public:
@@ -75,9 +73,17 @@ class TaskBuilder {
         [&](DeviceId device) { return placement_.output_memory(port, device) == kHostMemory; });
   }
 
+  double footprint(double bytes) const {
+    constexpr double kTensorFlowsUnit = 256;
+    if (assumptions_.as_written) return std::ceil(bytes / kTensorFlowsUnit) * kTensorFlowsUnit;
+    return bytes == 0 || bytes > 0x1p62
+               ? bytes
+               : static_cast<double>(Memory::rounded(static_cast<std::int64_t>(bytes)));
+  }
+
   Known add_value(Endpoint tensor, TensorType type, TaskGraph::Value value) {
     result_.value_tensors.push_back(tensor);
-    if (!type.bytes()) ++result_.unknown_shapes;
+    if (has_unknown_size(type)) ++result_.unknown_shapes;
     value.bytes = assumed_bytes(type);
     value.footprint = footprint(value.bytes);
     result_.graph.values.push_back(value);
@@ -101,7 +107,9 @@ class TaskBuilder {
   }
 
   void add_task(Task task, NodeId node, const OpCost& cost = {}) {
+    if (result_.graph.size() % 1024 == 0) poll_interrupt();
     result_.task_costs.push_back(cost);
+    task.runs = runs_;
     task.times.resize(placement_.target.size(), {0, node == kNoNode ? 0 : profile_.cpu.op_us});
     result_.graph.tasks.push_back(std::move(task));
     result_.task_nodes.push_back(node);
@@ -203,7 +211,11 @@ class TaskBuilder {
     if (resident && !counted_[step.node]) task.resident_bytes = footprint(assumed_bytes(types[0]));
     counted_[step.node] = true;
 
-    const OpCost cost = op_cost(node, operands, types);
+    OpCost cost = op_cost(node, operands, types);
+    if (assumptions_.as_written) {  // The rest is how our own kernels work.
+      cost.temporary_bytes = 0;
+      cost.launches = std::min(cost.launches, 1);
+    }
     task.temporary_bytes = footprint(cost.temporary_bytes);
     task.reuse = cost.aliases    ? TaskGraph::Reuse::first_input
                  : cost.in_place ? TaskGraph::Reuse::dead_input
@@ -252,8 +264,13 @@ class TaskBuilder {
                                                    ? slots_[step.outputs[0]].items
                                                    : slots_[step.inputs[0]].items;
     if (!items) items = std::make_shared<std::vector<int>>();
-    if (op == "SetItem" || op == "PushBack")
-      return items->push_back(slots_[step.inputs.back()].value);
+    if (op == "SetItem" || op == "PushBack") {
+      const Known& item = slots_[step.inputs.back()];
+      if (item.items && item.items != items) inner_lists_[item.value] = item.items;
+      return items->push_back(item.value);
+    }
+    if (op == "PopBack" && !items->empty() && inner_lists_.contains(items->back()))
+      slots_[step.outputs.back()].items = inner_lists_[items->back()];
     const size_t taken = op == "PopBack" || op == "GetItem"                    ? 1
                          : op == "Stack" || op == "Gather" || op == "ConcatV2" ? items->size()
                                                                                : 0;
@@ -350,25 +367,61 @@ class TaskBuilder {
     return outputs;
   }
 
+  std::int64_t trips_of(NodeId loop) {
+    const Source source = placement_.graph.nodes[loop].source;
+    const Expansion& found = placement_.graph.sites[source.site].expansions.at(source.node);
+    result_.has_given_trips = !assumptions_.counted_trips;
+    if (result_.has_given_trips) return assumptions_.loop_trips;
+    if (found.trips && !found.may_stop_early)
+      return *result_.counted_trips.insert(*found.trips).first;
+    (found.trips ? result_.early_loops : result_.uncounted_loops).insert(loop);
+    const std::int64_t most = found.trips.value_or(assumptions_.loop_trips);
+    return assumptions_.fewest_trips ? std::min<std::int64_t>(most, 1) : most;
+  }
+
+  std::vector<int> items_in(const std::vector<Known>& state) const {
+    std::vector<int> all;
+    for (const Known& list : state) {
+      for (const int item : list.items ? *list.items : std::vector<int>()) {
+        all.push_back(item);
+        if (const auto inner = inner_lists_.find(item); inner != inner_lists_.end())
+          all.insert(all.end(), inner->second->begin(), inner->second->end());
+      }
+    }
+    return all;
+  }
+
   std::vector<Known> add_loop(const Step& step) {
-    const Source source = placement_.graph.nodes[step.node].source;
-    const std::optional<std::int64_t> counted =
-        assumptions_.counted_trips
-            ? placement_.graph.sites[source.site].expansions.at(source.node).trips
-            : std::nullopt;
-    if (counted) result_.counted_trips.insert(*counted);
-    result_.has_assumed_trips = result_.has_assumed_trips || !counted;
+    using Kind = TaskGraph::Mark::Kind;
+    TaskGraph& graph = result_.graph;
+    const std::int64_t trips = trips_of(step.node);
+    const bool cut = trips > 1 && (depth_ >= kMaxUnrolledDepth || graph.size() > kMaxUnrolledTasks);
+    if (cut) result_.cut_loops.insert(step.node);
+    const std::int64_t unrolled = std::min<std::int64_t>(trips, cut ? 1 : kUnrolledTrips);
+    const int steady = cut ? 0 : 1;
+    const int repeat = trips > unrolled ? static_cast<int>(graph.repeats.size()) : -1;
+    if (repeat >= 0) graph.repeats.push_back({static_cast<double>(trips - unrolled)});
+    const auto mark = [&](Kind kind) { graph.marks.push_back({graph.size(), kind, repeat}); };
+
     std::vector<Known> state = known(step.inputs);
+    const double runs = runs_;
+    ++depth_;
     for (int trip = 0;; ++trip) {
+      const bool repeats = repeat >= 0 && trip == steady;
+      if (repeats) mark(Kind::begin);
+      runs_ = repeats ? std::min(runs * (1 + graph.repeats[repeat].more), 0x1p62) : runs;
       state = carry_all(std::move(state), step.outputs);
       decide_on(add_body(step.blocks[0], state)[0]);
-      if (trip >= counted.value_or(assumptions_.loop_trips)) return state;
-      if (trip > 0 && result_.graph.size() > kUnrollLimit) {
-        result_.has_cut_loops = true;
-        return state;
-      }
+      if (trip == unrolled) break;
       state = add_body(step.blocks[1], state);
+      if (repeats) mark(Kind::end);
+      if (repeat >= 0 && trip == 2 * steady) {
+        graph.repeats[repeat].items = items_in(state);
+        mark(Kind::end_of_next);
+      }
     }
+    --depth_;
+    return state;
   }
 
   std::vector<Known> add_call(const Step& step) {
@@ -408,7 +461,10 @@ class TaskBuilder {
   const Assumptions& assumptions_;
   StepTasks result_;
   std::vector<Known> slots_;
-  std::map<NodeId, Known> variables_;  // The latest value of each.
+  std::map<NodeId, Known> variables_;                             // The latest value of each.
+  std::map<int, std::shared_ptr<std::vector<int>>> inner_lists_;  // Items that are lists.
+  int depth_ = 0;                                                 // Of loops.
+  double runs_ = 1;                                               // Of the next task.
   TaskGroups groups_;
   std::vector<bool> counted_;  // Whose resident bytes a task has already.
   int pass_end_ = -1;          // The last task, if another can be fused with it.

@@ -20,12 +20,13 @@ struct Assumptions {
   std::vector<Shape> feed_shapes;
   int loop_trips = kDefaultLoopTrips;
   bool counted_trips = true;  ///< Whether a loop's own count, where it is known, comes before that.
+  bool fewest_trips = false;  ///< Whether a loop whose count is not certain makes just one trip.
   bool fuse = false;          ///< As SessionOptions::fuse.
   std::optional<size_t> branch;  ///< Which one runs. By default all are priced, in turn.
   /// By handle: what each variable holds at the start, where that is not its declared shape.
   std::map<NodeId, Shape> variable_shapes;
-  /// For a file: the nodes that one `device` field governs are a group, and the variables that the
-  /// step does not use are in memory too.
+  /// For a file: the nodes that one `device` field governs are a group, the variables that the
+  /// step does not use are in memory too, and the kernels and the allocator are TensorFlow's.
   bool as_written = false;
 };
 
@@ -38,15 +39,18 @@ struct StepTasks {
   std::vector<int> node_groups;    ///< By flat node; -1 if no task shares its device.
   std::vector<OpCost> task_costs;  ///< With no `kind` for a task that is no kernel.
   std::vector<Endpoint> value_tensors;  ///< In the flat graph. A variable has its handle's name.
-  int unknown_shapes = 0;               ///< The outputs whose size was assumed.
+  int unknown_shapes = 0;               ///< The tensors with a dimension that was taken as 1.
   bool has_branches = false;
+  bool has_given_trips = false;
   std::set<std::int64_t> counted_trips;
-  bool has_assumed_trips = false;
-  bool has_cut_loops = false;  ///< Some made fewer trips, since the step had grown too long.
+  // Flat nodes.
+  std::set<NodeId> uncounted_loops;  ///< They make `loop_trips`.
+  std::set<NodeId> early_loops;      ///< They make all their trips here, and may stop sooner.
+  std::set<NodeId> cut_loops;        ///< They are priced from their first trip, for lack of room.
 };
 
-/// Loops are unrolled. Copies are left for the simulator to find, for whichever schedule it gets.
-/// Throws as make_machine() does.
+/// A long loop is unrolled to four trips, of which one stands for the rest. Copies are left for the
+/// simulator to find, for whichever schedule it gets. Throws as make_machine() does.
 StepTasks step_tasks(const Placement& placement, const Plan& plan, const Profile& profile,
                      const Assumptions& assumptions);
 

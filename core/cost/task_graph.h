@@ -85,9 +85,28 @@ struct TaskGraph {
     /// If this task and that one are both on the host, this takes `fused_us` there instead.
     int fuses_with = -1;
     double fused_us = 0;
+    double runs = 1;  ///< In all, by the repeats that it is in.
+  };
+
+  /// A loop's steady trip, which stands for others too. It needs a fixed order.
+  struct Repeat {
+    double more = 0;  ///< How many others.
+    /// Of the values that lists hold after the next trip, those that this one made are there for
+    /// each of the others too.
+    std::vector<int> items;
+  };
+  /// Something that happens to a repeat, just before a task.
+  struct Mark {
+    enum class Kind : std::uint8_t { begin, end, end_of_next };
+
+    int task;
+    Kind kind;
+    int repeat;
   };
 
   Machine machine;
+  std::vector<Repeat> repeats;
+  std::vector<Mark> marks;           ///< In order.
   std::vector<Task> tasks;           ///< Producers first.
   std::vector<Value> values;         ///< Those that are there at the start come first.
   std::vector<int> kept;             ///< The values that outlive the step where they were made.

@@ -7,27 +7,33 @@ NodeId far_end(const Tie& tie, NodeId near) { return tie.user == near ? tie.othe
 
 }  // namespace
 
-Chains::Chains(const Placement& placement) : placement_(placement) {
+Chains::Chains(const Placement& placement)
+    : placement_(placement), steps_left_(50'000 + 40 * std::ssize(placement.ties)) {
   for (const Tie& tie : placement.ties) {
     for (const NodeId end : {tie.user, tie.other}) ties_[end].push_back(&tie);
   }
 }
 
 std::vector<Tie> Chains::between(NodeId from, NodeId to) {
-  std::unordered_map<NodeId, const Tie*> reached{{to, nullptr}};
-  std::vector<NodeId> queue{to};
-  for (size_t next = 0; next < queue.size() && !reached.contains(from) && steps_left_ > 0; ++next) {
-    const NodeId here = queue[next];
+  if (queue_.empty() || queue_[0] != to) {
+    for (const NodeId id : queue_) reached_.erase(id);
+    reached_[to] = nullptr;
+    queue_ = {to};
+    next_ = 0;
+  }
+  for (; next_ < queue_.size() && !reached_.contains(from) && steps_left_ > 0; ++next_) {
+    const NodeId here = queue_[next_];
     for (const Tie* tie : ties_[here]) {
       --steps_left_;
-      if (reached.try_emplace(far_end(*tie, here), tie).second)
-        queue.push_back(far_end(*tie, here));
+      if (reached_.try_emplace(far_end(*tie, here), tie).second)
+        queue_.push_back(far_end(*tie, here));
     }
   }
   std::vector<Tie> chain;
-  if (!reached.contains(from)) return chain;
+  if (!reached_.contains(from) || steps_left_ <= 0) return chain;
   for (NodeId here = from; here != to; here = far_end(chain.back(), here))
-    chain.push_back(*reached[here]);
+    chain.push_back(*reached_[here]);
+  steps_left_ -= std::ssize(chain);
   return chain;
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/explain/analysis.h"
 #include "core/explain/commands.h"
+#include "core/explain/spellings.h"
 
 namespace placelab {
 
@@ -14,7 +15,7 @@ std::vector<std::string> misplaced(
   if (!faults.empty()) return faults;
   const std::vector<bool> in_step = analysis.marks(analysis.step_nodes);
   for (const auto& [pattern, device] : expected) {
-    DeviceName::parse_scope(device);
+    const std::string wanted = to_string(typed_device(device));
     // A saver's nodes have their variables' names in theirs, so they count only if no other fits.
     std::array<std::vector<NodeId>, 2> fitting;
     const std::string tail = "*/" + pattern;
@@ -29,7 +30,7 @@ std::vector<std::string> misplaced(
       faults.push_back(fmt::format("No node fits '{}'.", pattern));
     for (const NodeId id : fitting.at(fitting[0].empty() ? 1 : 0)) {
       const NodePlacement node = analysis.placement.describe(id);
-      if (!node.is_on(device))
+      if (!node.is_on(wanted))
         faults.push_back(
             fmt::format("'{}' is on {}, not {}. {}", node.name,
                         analysis.placement.target.brief(analysis.placement.nodes[id].device),

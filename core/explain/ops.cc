@@ -5,8 +5,10 @@
 #include <set>
 
 #include "core/explain/commands.h"
+#include "core/explain/spellings.h"
 #include "core/explain/wording.h"
 #include "core/graph/words.h"
+#include "core/shapes/infer.h"
 
 namespace placelab {
 namespace {
@@ -151,7 +153,10 @@ Json to_json(const Signature& signature, const std::vector<Row>& rows) {
                        {"host_args", host},
                        {"priority", kernel.priority}});
   }
-  return {{"op", signature.op.view()}, {"signature", to_string(signature)}, {"kernels", kernels}};
+  return {{"op", signature.op.view()},
+          {"signature", to_string(signature)},
+          {"kernels", kernels},
+          {"shape_rule", has_shape_rule(signature)}};
 }
 
 // By name; then as a Python function, which may make several; then by what is spelled most alike.
@@ -180,17 +185,27 @@ std::vector<Symbol> find_ops(const Catalog& catalog, const std::string& wanted) 
   return found;
 }
 
+// A type that no kernel names would look like a device on which nothing runs.
+std::string device_type(const Catalog& catalog, const std::string& text) {
+  if (text.empty()) return text;
+  const bool bare = text.find(':') == std::string::npos && lower(text) != "cuda";
+  std::string type = bare ? upper(trimmed(text, " /")) : typed_device(text).type.str();
+  std::set<std::string_view> types{"CPU", "GPU"};
+  for (const Symbol op : catalog.ops()) {
+    for (const KernelDef& kernel : catalog.kernels(op)) types.insert(kernel.device_type.view());
+  }
+  types.erase("DEFAULT");
+  if (!types.contains(type)) reject("'{}' is none of the types of device: {}", text, join(types));
+  return type;
+}
+
 }  // namespace
 
 Report ops(const OpsQuery& query) {
   const auto catalog = choose_catalog(query.tensorflow, query.catalog);
-  const std::optional<DType> dtype = parse_dtype(query.dtype == "float"    ? "float32"
-                                                 : query.dtype == "double" ? "float64"
-                                                 : query.dtype == "half"   ? "float16"
-                                                                           : query.dtype);
-  if (!dtype && !query.dtype.empty())
-    reject("'{}' is not a type. Write it as TensorFlow's Python does, such as float32 or int64.",
-           query.dtype);
+  const auto dtype = query.dtype.empty() ? std::nullopt : std::optional(typed_dtype(query.dtype));
+  const std::string on = device_type(*catalog, query.on);
+  const std::string not_on = device_type(*catalog, query.not_on);
   const bool listing = query.op.empty() || query.op.find('*') != std::string::npos;
   const std::vector<Symbol> names = listing ? catalog->ops() : find_ops(*catalog, query.op);
 
@@ -210,9 +225,9 @@ Report ops(const OpsQuery& query) {
     const std::vector<Row> rows = rows_of(*catalog, op, dtype);
     const auto runs_on = [&](const std::string& device) {
       return std::any_of(rows.begin(), rows.end(),
-                         [&](const Row& row) { return row.device == upper(device); });
+                         [&](const Row& row) { return row.device == device; });
     };
-    if ((!query.on.empty() && !runs_on(query.on)) || runs_on(query.not_on)) continue;
+    if ((!on.empty() && !runs_on(on)) || runs_on(not_on)) continue;
     if (listing && rows.empty() && (dtype || !query.not_on.empty())) continue;
     found.push_back(to_json(*catalog->signature(op), rows));
     listing ? list.lines.push_back(in_brief(op, rows))

@@ -61,6 +61,24 @@ void add_comparison(Report& report, const Score& before, const std::optional<Sco
           Json& out) { out["comparison"] = all; });
 }
 
+Proposal without_advice(std::shared_ptr<const Analysis> analysis, const PricedStep& price,
+                        const Profile& profile) {
+  Report report = open_report(analysis);
+  const Json own{{"time_us", price.time_us},
+                 {"fits", price.certainly_fits ? Json(*price.certainly_fits) : Json()}};
+  report.details.emplace_back([own](Json& out) {
+    out["comparison"] = {
+        {"tensorflow", own}, {"cpu", {{"time_us", nullptr}, {"fits", nullptr}}}, {"best", own}};
+    out["moves"] = Json::array();
+  });
+  add_price(report, price, profile);
+  report.sections[0].lines.emplace_back("Any advice would rest on that, so there is none.");
+  abbreviate(report);
+  add_changes(report, *analysis, {}, 0);
+  add_warnings(report);
+  return {std::move(report)};
+}
+
 // What a person would put a scope around: variables, and else the ops that do some work.
 std::string advice(const Analysis& analysis, const std::vector<NodeId>& ids) {
   std::vector<std::string_view> variables;
@@ -162,6 +180,7 @@ Proposal optimize(const ModelFile& file, const ModelOptions& options, bool overr
     return {std::move(report)};
   }
   PricedStep original = price_step(*before, profile);
+  if (!original.unknowns.empty()) return without_advice(before, original, profile);
   StepTasks& step = original.step;
   limit_groups(step, before->placement, override);
   Schedule found = search(step.graph, {step.placed, kEffort, progress}).schedule;

@@ -1,5 +1,7 @@
 #include "core/explain/options.h"
 
+#include "core/explain/spellings.h"
+#include "core/graph/words.h"
 #include "core/tensorflow/catalogs.h"
 
 namespace placelab {
@@ -8,8 +10,8 @@ namespace {
 constexpr int kMaxDevices = 1024;
 
 // A name with no job is this process's.
-DeviceName whole_name(const std::string& text) {
-  const DeviceName given = DeviceName::parse_scope(text);
+DeviceName whole_name(std::string_view text) {
+  const DeviceName given = typed_device(text);
   if (given.type.empty())
     reject("the device '{}' has no type. Write it as /job:ps/task:0/device:CPU:0 or TPU:0.", text);
   return DeviceName::local("CPU", 0).overlaid(given);
@@ -31,7 +33,9 @@ PlaceOptions place_options(const Graph& graph, const ModelOptions& options) {
 
 Target make_target(const ModelOptions& options) {
   std::vector<DeviceName> named;
-  for (const std::string& text : options.devices) named.push_back(whole_name(text));
+  for (const std::string& list : options.devices) {
+    for (const std::string_view text : split(list, ',')) named.push_back(whole_name(text));
+  }
   const bool whole_list = std::count(named.begin(), named.end(), DeviceName::local("CPU", 0)) > 0;
   const int gpus = options.gpus.value_or(whole_list ? 0 : 1);
   if (gpus < 0 || gpus > kMaxDevices)

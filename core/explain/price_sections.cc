@@ -14,7 +14,7 @@ struct Total {
   double time_us = 0;
   double bytes = 0;
   double flops = 0;
-  std::int64_t count = 0;
+  double count = 0;
   NodeId example = kNoNode;
 };
 
@@ -44,12 +44,13 @@ class PriceWriter {
       if (id == kNoNode) continue;
       const auto [run_us, dispatch_us] = step_.graph.tasks[task].times[placement_.nodes[id].device];
       const OpCost& cost = step_.task_costs[task];
+      const double runs = step_.graph.tasks[task].runs;
       for (Total* total : {&nodes_[id], &kinds_[cost.kind]}) {
         // A GPU runs one kernel while the host queues the next.
-        total->time_us += std::max(run_us, dispatch_us);
-        total->flops += cost.flops;
-        total->bytes += cost.bytes;
-        ++total->count;
+        total->time_us += runs * std::max(run_us, dispatch_us);
+        total->flops += runs * cost.flops;
+        total->bytes += runs * cost.bytes;
+        total->count += runs;
       }
     }
     kinds_.erase("");
@@ -59,7 +60,12 @@ class PriceWriter {
     json_ = {{"time_us", price_.time_us},
              {"source", "modelled"},
              {"profile", profile_.name},
-             {"fits", price_.fits()}};
+             {"fits", price_.certainly_fits ? Json(*price_.certainly_fits) : Json()},
+             {"unknowns", price_.unknowns}};
+    if (!price_.unknowns.empty()) {
+      report_.sections[0].lines.push_back(abbreviated(fmt::format(
+          "The step's time and memory are not known: {}.", join(price_.unknowns, "; "))));
+    }
     add_memory();
     add_kinds();
     add_copies_and_fallbacks();
@@ -84,10 +90,17 @@ class PriceWriter {
     return fmt::format("{} ({:.0f}%)", time_text(time_us), 100 * time_us / price_.time_us);
   }
 
+  // "takes", "takes at least" or "would take".
+  std::string hedged(std::string_view verb) const {
+    return fmt::format(fmt::runtime(price_.has_guesses ? "would {}{}" : "{}s{}"), verb,
+                       price_.is_partial ? " at least" : "");
+  }
+
   void add_memory() {
     Section opening{"",
-                    {fmt::format("The step takes {}, modelled for {}.", time_text(price_.time_us),
-                                 profile_.name)}};
+                    {fmt::format("{} step {} {}, modelled for {}.",
+                                 price_.has_guesses ? "With the trips as guessed, the" : "The",
+                                 hedged("take"), time_text(price_.time_us), profile_.name)}};
     std::vector<Section> peaks;
     for (DeviceId device = 0; device < target_.size(); ++device) {
       const auto [home, capacity] = step_.graph.machine.processors[device];
@@ -97,9 +110,10 @@ class PriceWriter {
       json_["peak_bytes"][name] = whole(peak);
       json_["capacity_bytes"][name] = whole(capacity);
       Json& listed = json_["peak_tensors"][name] = Json::array();
-      opening.lines.push_back(fmt::format("{} needs {} of its {}{}.", target_.brief(device),
-                                          bytes_text(peak), bytes_text(capacity),
-                                          peak > capacity ? ", so the step does not fit" : ""));
+      const bool overflows = peak > capacity && price_.certainly_fits == false;
+      opening.lines.push_back(fmt::format("{} {} {} of its {}{}.", target_.brief(device),
+                                          hedged("need"), bytes_text(peak), bytes_text(capacity),
+                                          overflows ? ", so the step does not fit" : ""));
       auto values = simulator_.peak_values(step_.placed, device);
       std::stable_sort(values.begin(), values.end(),
                        [](const auto& a, const auto& b) { return a.second > b.second; });
@@ -115,6 +129,7 @@ class PriceWriter {
       if (peak > capacity || !target_.is_cpu(device) || target_.types().size() == 1)
         peaks.push_back(std::move(section));
     }
+    if (!price_.certainly_fits) opening.lines.emplace_back("Whether it fits is not known.");
     report_.add(std::move(opening));
     for (Section& section : peaks) report_.add(std::move(section));
   }
@@ -139,9 +154,9 @@ class PriceWriter {
                                    {"flops", total.flops},
                                    {"bytes", total.bytes},
                                    {"fitted", fitted(kind)}});
-      section.lines.push_back(
-          fmt::format("{:<16} {}: {}, {:.3g} GFLOP, {}", with_share(total.time_us), kind,
-                      counted(total.count, "op"), total.flops / 1e9, bytes_text(total.bytes)));
+      section.lines.push_back(fmt::format(
+          "{:<16} {}: {}, {:.3g} GFLOP, {}", with_share(total.time_us), kind,
+          counted(whole(total.count), "op"), total.flops / 1e9, bytes_text(total.bytes)));
     }
     report_.add(std::move(section));
   }
@@ -153,7 +168,8 @@ class PriceWriter {
     for (const Simulator::Transfer& transfer : simulator_.transfers(step_.placed)) {
       const TaskGraph::Value& value = step_.graph.values[transfer.value];
       Total& total = copies[{step_.value_tensors[transfer.value], transfer.from, transfer.to}];
-      total = {total.time_us + transfer.time_us, value.bytes, 0, total.count + 1,
+      total = {total.time_us + transfer.time_us, value.bytes, 0,
+               total.count + step_.graph.tasks[transfer.task].runs,
                step_.task_nodes[transfer.task]};
       const int on_host = transfer.to == 0     ? transfer.task
                           : transfer.from == 0 ? value.producer
@@ -169,7 +185,7 @@ class PriceWriter {
       section.lines.push_back(fmt::format(
           "{:<16} '{}', {}{}, from {} to {} {}", with_share(total.time_us),
           placement_.graph.tensor_name(tensor), bytes_text(total.bytes),
-          total.count > 1 ? fmt::format(" {} times", total.count) : "", target_.brief(from),
+          total.count > 1 ? fmt::format(" {} times", whole(total.count)) : "", target_.brief(from),
           target_.brief(to),
           total.example == kNoNode ? "for the host"
                                    : fmt::format("for '{}'", analysis_.node(total.example).name)));
@@ -206,22 +222,13 @@ class PriceWriter {
       const FlatNode& node = analysis_.node(total.example);
       json_["fallbacks"].push_back({{"op", node.op.view()},
                                     {"node", node.name},
-                                    {"nodes", total.count},
+                                    {"nodes", whole(total.count)},
                                     {"time_us", total.time_us}});
       section.lines.push_back(
           fmt::format("{:<16} {}: '{}'{}", with_share(total.time_us), op, node.name,
-                      total.count > 1 ? fmt::format(" and {} more", total.count - 1) : ""));
+                      total.count > 1 ? fmt::format(" and {} more", whole(total.count) - 1) : ""));
     }
     report_.add(std::move(section));
-  }
-
-  bool loses_shape(const Node& node) const {
-    const auto known = [&](Endpoint input) {
-      return placement_.graph.type(input).shape.elements() >= 0;
-    };
-    return !node.inputs.empty() && !node.outputs.empty() && size_of(node.outputs[0].dtype) > 0 &&
-           !node.outputs[0].bytes() && node.attrs.functions().empty() &&
-           std::all_of(node.inputs.begin(), node.inputs.end(), known);
   }
 
   template <class Test>
@@ -237,21 +244,17 @@ class PriceWriter {
     double known = 0;
     for (const NodeId id : analysis_.step_nodes) {
       const std::vector<TensorType>& outputs = analysis_.node(id).outputs;
-      // Only the first output counts, since later ones are often scratch.
-      known += outputs.empty() || outputs[0].shape.elements() >= 0 ? 1 : 0;
+      known += std::none_of(outputs.begin(), outputs.end(), has_unknown_size) ? 1 : 0;
     }
     const double share =
         analysis_.step_nodes.empty() ? 1 : known / static_cast<double>(analysis_.step_nodes.size());
     lines.push_back(fmt::format(
         "{:g}% of the nodes have known shapes.{}", std::floor(1000 * share) / 10,
         share < 1 ? " An unknown dimension counts as 1; --batch and --input fill some in." : ""));
-    if (const std::string ops =
-            ops_where([&](NodeId id) { return loses_shape(analysis_.node(id)); });
-        !ops.empty())
+    if (const auto ops = ops_that_lose_shapes(analysis_); !ops.empty())
       lines.push_back(
-          fmt::format("Shapes are lost at {}, so all that follows may be priced far too low. A "
-                      "file saved with add_shapes=True helps.",
-                      ops));
+          fmt::format("Shapes are lost at {}, so all that follows may be priced far too low.",
+                      some_names(ops)));
     json_["known_shapes"] = share;
   }
 
@@ -284,13 +287,10 @@ class PriceWriter {
     if (!step_.counted_trips.empty())
       lines.push_back(fmt::format("Loops that count to a known limit reach it, in {} trips.",
                                   join(step_.counted_trips, " or ")));
-    if (step_.has_assumed_trips)
+    if (!step_.uncounted_loops.empty() || step_.has_given_trips)
       lines.push_back(
           fmt::format("A loop makes {}; see --loop-trips.",
                       counted(analysis_.options.loop_trips.value_or(kDefaultLoopTrips), "trip")));
-    if (step_.has_cut_loops)
-      lines.emplace_back(
-          "The loops were too long to simulate in full, so time and memory are too low.");
     if (any([](const Node& node) { return node.op == "LoopCond"; }))
       lines.emplace_back("A TensorFlow 1 loop makes 1 trip.");
   }
@@ -301,6 +301,7 @@ class PriceWriter {
     assume_rates(lines);
     assume_control_flow(lines);
     lines.emplace_back("Ops run one by one as written: nothing is folded, fused or compiled.");
+    lines.emplace_back("No library's scratch memory is counted.");
     json_["assumptions"] = lines;
     report_.add({"Assumed", std::move(lines), Section::kAll});
   }

@@ -1,12 +1,16 @@
 #include "core/explain/repair.h"
 
 #include "core/explain/chains.h"
+#include "core/explain/conflicts.h"
 #include "core/placement/problems.h"
 
 namespace placelab {
 namespace {
 
 constexpr int kMaxRounds = 30;
+// One link may end many problems. After this many tries at that, it starts again, and gives
+// each problem a cut of its own.
+constexpr int kRoundsOfSharedCuts = 3;
 constexpr const char* kCpu = "/device:CPU:0";
 // How many nodes may be placed in all, to find edits that are not needed.
 constexpr std::int64_t kPruningNodes = 400'000;
@@ -97,16 +101,31 @@ class Repair {
     for (int round = 0;; ++round) {
       const Trial trial = attempt(edits);
       if (trial.placement.problems.empty()) return pruned(std::move(edits));
-      const Edits before = edits;
-      Chains chains(trial.placement);
-      for (const Problem& problem :
-           round < kMaxRounds ? trial.placement.problems : std::vector<Problem>()) {
-        const bool cuts = (prefer_cuts || problem.askers.empty()) &&
-                          cut(trial, chains.between(problem.ends[0], problem.ends[1]), edits);
-        if (!cuts && !move_variables(trial, problem, edits)) change_requests(trial, problem, edits);
+      if (prefer_cuts && round == kRoundsOfSharedCuts) {
+        edits = needed_;
+        continue;
       }
+      const Edits before = edits;
+      if (round < kMaxRounds) mend(trial, prefer_cuts, round > kRoundsOfSharedCuts, edits);
       if (edits == before) clear_everything(trial, edits);
       if (edits == before) return std::nullopt;
+    }
+  }
+
+  void mend(const Trial& trial, bool prefer_cuts, bool own_cuts, Edits& edits) const {
+    Chains chains(trial.placement);
+    const auto yielding = yielding_nodes(trial.placement);
+    for (size_t i = 0; i < yielding.size(); ++i) {
+      const Problem& problem = trial.placement.problems[i];
+      const auto& sides = problem.sides;
+      if (prefer_cuts || (yielding[i] && yielding[i]->empty())) {
+        if (own_cuts && !sides.empty() &&
+            cut(trial, {{sides[0].member, sides[1].member, Tie::Kind::label}}, edits))
+          continue;
+        if (cut(trial, chains.between(problem.ends[0], problem.ends[1]), edits)) continue;
+      }
+      if (!move_variables(trial, problem, edits) && yielding[i])
+        change_requests(trial, problem, *yielding[i], edits);
     }
   }
 
@@ -114,7 +133,9 @@ class Repair {
   static bool cut(const Trial& trial, const std::vector<Tie>& chain, Edits& edits) {
     for (const Tie& tie : chain) {
       const FlatNode& user = trial.placement.graph.nodes[tie.user];
-      if (tie.kind != Tie::Kind::label || user.generated || user.source.node == kNoNode) continue;
+      if (tie.kind != Tie::Kind::label || (user.generated && user.op != "_Arg") ||
+          user.source.node == kNoNode)
+        continue;
       const std::vector<std::string>& labels = trial.written(user.source).colocation;
       const std::string& other = trial.placement.graph.nodes[tie.other].name;
       const auto named = std::find_if(labels.begin(), labels.end(), [&](const std::string& label) {
@@ -141,8 +162,9 @@ class Repair {
     return moved;
   }
 
-  void change_requests(const Trial& trial, const Problem& problem, Edits& edits) const {
-    for (const NodeId id : problem.askers) {
+  void change_requests(const Trial& trial, const Problem& problem,
+                       const std::vector<NodeId>& askers, Edits& edits) const {
+    for (const NodeId id : askers) {
       // A body's node may have part of its request from the nodes that lead to it.
       for (Source source = trial.placement.graph.nodes[id].asker; source.node != kNoNode;
            source = trial.placement.graph.sites[source.site].owner) {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/explain/last_nodes.h"
+#include "core/explain/spellings.h"
 #include "core/explain/wording.h"
 #include "core/graph/words.h"
 
@@ -69,21 +70,17 @@ std::vector<PlanRequest::Feed> find_feeds(const Graph& graph, const std::vector<
   return all;
 }
 
-// "8,224,224,3", "8x224x224x3", "[8,?]" or "(8, None)".
-Shape parse_shape(std::string text) {
-  std::erase_if(text, [](char letter) {
-    return std::string_view("[]() ").find(letter) != std::string_view::npos;
-  });
-  std::replace(text.begin(), text.end(), 'x', ',');
-  if (text.starts_with(',') || text.find(",,") != std::string::npos)
-    reject("a dimension is missing");
-  Shape shape;
-  for (const std::string_view dim : split(text, ',')) {
-    const auto size = dim == "?" || dim == "None" ? Shape::kUnknown : to_number(dim);
-    if (!size) reject("'{}' is not a dimension", dim);
-    shape.push_back(*size);
+// A shell splits x=1 224 224 3 into four words.
+std::vector<std::string> whole_inputs(const std::vector<std::string>& words) {
+  std::vector<std::string> inputs;
+  for (const std::string& word : words) {
+    if (inputs.empty() || word.find('=') != std::string::npos) {
+      inputs.push_back(word);
+    } else {
+      inputs.back() += " " + word;
+    }
   }
-  return shape;
+  return inputs;
 }
 
 std::pair<Endpoint, Shape> parse_input(const Graph& graph,
@@ -91,10 +88,10 @@ std::pair<Endpoint, Shape> parse_input(const Graph& graph,
                                        const std::string& input) try {
   const size_t equals = input.rfind('=');
   if (equals == std::string::npos) reject("write it as NAME=SHAPE, such as x=8,224,224,3");
-  const std::string name = input.substr(0, equals);
+  const std::string name = std::string(trimmed(input.substr(0, equals)));
   const Endpoint tensor = keys.contains(name) ? keys.at(name) : find_tensor(graph, name);
   if (tensor.port == Endpoint::kControl) reject("that node has no value to feed");
-  const TensorType given{graph.type(tensor).dtype, parse_shape(input.substr(equals + 1))};
+  const TensorType given{graph.type(tensor).dtype, typed_shape(input.substr(equals + 1))};
   given.bytes();
   if (!given.shape.compatible_with(graph.type(tensor).shape))
     reject("the model has {} there", graph.type(tensor).shape);
@@ -168,7 +165,7 @@ ModelStep choose_step(const ModelFile& file, const Graph& graph, const ModelOpti
     const Endpoint tensor = keys[key] = find_tensor(graph, name);
     if (options.fetches.empty() && tensor.port >= 0) fed.insert(tensor);
   }
-  for (const std::string& input : options.inputs) {
+  for (const std::string& input : whole_inputs(options.inputs)) {
     const auto [entry, added] = step.shapes.insert(parse_input(graph, keys, input));
     if (!added) reject("'{}' is given a shape twice", graph[entry->first.node].name);
     if (graph[entry->first.node].op == "PlaceholderWithDefault") fed.insert(entry->first);

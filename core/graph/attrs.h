@@ -24,7 +24,8 @@ using HostFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>
 
 using Attr = std::variant<bool, std::int64_t, double, std::string, DType, Shape, Tensor,
                           std::vector<std::int64_t>, std::vector<DType>, std::vector<Shape>,
-                          FunctionRef, std::vector<FunctionRef>, HostFunction>;
+                          std::vector<bool>, std::vector<double>, std::vector<std::string>,
+                          std::vector<Tensor>, FunctionRef, std::vector<FunctionRef>, HostFunction>;
 
 /// A node's attributes. Copies share them until one is changed.
 class Attrs {

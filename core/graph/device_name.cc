@@ -12,12 +12,6 @@
 namespace placelab {
 namespace {
 
-bool consume(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
-}
-
 // Each of these two takes "*" or a value from the front of `text`.
 bool consume_word(std::string_view& text, Symbol& word) {
   word = {};

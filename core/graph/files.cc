@@ -1,15 +1,16 @@
 #include "core/graph/files.h"
 
 #include <iconv.h>
-#include <unistd.h>
 
 #include <array>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <system_error>
 
 #include "core/graph/error.h"
+#include "core/graph/staged_output.h"
 #include "core/graph/words.h"
 
 namespace placelab {
@@ -69,23 +70,30 @@ std::string decoded_text(std::string text) {
   return text;
 }
 
-void write_file(const std::string& path, std::string_view contents) {
-  // A rename would replace a link or a device, such as /dev/stdout, instead of writing to it.
-  std::error_code missing;
-  const std::filesystem::path resolved = std::filesystem::canonical(path, missing);
-  const bool special = std::filesystem::is_other(std::filesystem::status(path, missing));
-  const std::string target = resolved.empty() ? path : resolved.string();
-  const std::string partial = special ? path : fmt::format("{}.{}.partial", target, getpid());
-  const std::unique_ptr<std::FILE, Closer> file(std::fopen(partial.c_str(), "wb"));
-  if (file && std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
-      std::fflush(file.get()) == 0 &&
-      (special ||
-       (fsync(fileno(file.get())) == 0 && std::rename(partial.c_str(), target.c_str()) == 0))) {
-    return;
+void write_file(const std::string& path, std::string_view contents) try {
+  // A rename would replace a device, such as /dev/stdout, instead of writing to it.
+  if (std::filesystem::is_other(path)) {
+    if (std::ofstream(path, std::ios::binary) << contents << std::flush) return;
+    throw std::system_error(errno, std::generic_category());
   }
-  const std::string reason = last_error();
-  if (!special) std::remove(partial.c_str());
-  reject("cannot write '{}': {}", path, reason);
+  StagedOutput output(path);
+  StagedOutput::write(output.path(), contents, path);
+  output.commit();
+} catch (const std::system_error& error) {
+  reject("cannot write '{}': {}", path, error.code().message());
+}
+
+void check_replaceable(const std::string& path, std::string_view kind,
+                       const std::function<bool()>& is_of_kind) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored) || std::filesystem::is_empty(path, ignored))
+    return;
+  try {
+    if (is_of_kind()) return;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): then it is something else.
+  }
+  reject("writing '{}' would overwrite a file that is no {}. Give another name, or delete it first",
+         path, kind);
 }
 
 }  // namespace placelab

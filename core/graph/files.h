@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -15,7 +16,10 @@ inline std::string read_text_file(const std::string& path, std::int64_t limit_by
   return decoded_text(read_file(path, limit_bytes));
 }
 
-/// Writes beside `path` and then renames, so that a failure leaves the old file as it was.
+/// A failure or a signal leaves the old file as it was. Otherwise the new one has its mode.
 void write_file(const std::string& path, std::string_view contents);
+/// Throws if `path` is a file with anything in it, and `is_of_kind` is false or throws an Error.
+void check_replaceable(const std::string& path, std::string_view kind,
+                       const std::function<bool()>& is_of_kind);
 
 }  // namespace placelab

@@ -39,6 +39,7 @@ struct Expansion {
   /// For each output of a branch or a loop, the Merge that holds it; kNoNode for a resource.
   std::vector<NodeId> merges;
   std::optional<std::int64_t> trips;  ///< Of a loop, at most, if shape inference has found that.
+  bool may_stop_early = false;        ///< Its condition depends on more than that count.
 };
 
 /// The top level, or a function at one call path. One body can land differently at two of them.
@@ -88,7 +89,15 @@ struct FlatGraph {
 /// Whether the placer must look into a call, to learn where its results are.
 bool returns_resource(const Node& node);
 
-/// Throws if flattening `graph` and all that it calls could pass FlatGraph::kMaxNodes.
+/// What a node counts for against the limit. Each of its outputs takes about a node's memory.
+inline std::int64_t node_weight(size_t inputs, size_t outputs) {
+  return static_cast<std::int64_t>(std::max({size_t{1}, outputs, inputs / 4}));
+}
+/// The plumbing that any body may need.
+inline constexpr int kNodesOfACall = 8;
+
+/// Throws if flattening `graph` and all that it calls could pass FlatGraph::kMaxNodes, or
+/// make names of more than 1 GiB in all.
 void check_flat_size(const Graph& graph);
 void check_flat_size(std::int64_t nodes);
 

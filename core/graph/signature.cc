@@ -105,6 +105,8 @@ std::vector<TensorType> port_types(const std::vector<Arg>& args, const Attrs& at
     } else {
       const DType dtype = arg.type_attr.empty() ? arg.type : attrs.get<DType>(arg.type_attr);
       types.insert(types.end(), arg.ports(attrs), {dtype});
+      if (types.size() > size_t{4} * Signature::kMaxPorts)
+        reject("it has more than {} inputs or outputs", 4 * Signature::kMaxPorts);
     }
   }
   return types;

@@ -29,6 +29,13 @@ struct Problem {
   std::array<NodeId, 2> ends = {node, node};
   /// The members of the group whose requests have to change, if requests are to.
   std::vector<NodeId> askers;
+  /// Instead, for two groups whose requests conflict. Either may give way, unless it is `fixed`.
+  struct Side {
+    NodeId member;
+    DeviceName request;
+    bool fixed;
+  };
+  std::vector<Side> sides;
 };
 
 /// A reason for two nodes to share a device.

@@ -1,6 +1,7 @@
 #include "core/placement/placer.h"
 
 #include "core/graph/consumers.h"
+#include "core/graph/interrupt.h"
 #include "core/placement/constraints.h"
 #include "core/placement/problems.h"
 
@@ -31,6 +32,7 @@ class Placer {
     // Generators wait, so that they can go to their consumers.
     for (const bool generators : {false, true}) {
       for (NodeId id = first_; id < end_; ++id) {
+        if (id % 1024 == 0) poll_interrupt();
         if (is_generator(id) == generators) assign(id);
       }
     }

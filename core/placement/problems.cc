@@ -39,6 +39,15 @@ std::vector<NodeId> askers(const Placement& placement, Groups& groups, NodeId no
   return picked.empty() ? counted : picked;
 }
 
+// One whose device was settled beforehand, or else `node`.
+NodeId fixed_member(const Placement& placement, Groups& groups, NodeId node) {
+  const std::vector<NodeId> members = groups.members(node);
+  const auto found = std::find_if(members.begin(), members.end(), [&](NodeId id) {
+    return !placement.graph.nodes[id].assigned.empty();
+  });
+  return found == members.end() ? node : *found;
+}
+
 // The other types that would give `node` a kernel on a device of `type`, one attribute at a time.
 std::string other_types(const Placement& placement, const Node& node, Symbol type) {
   const Catalog& catalog = placement.target.catalog();
@@ -145,18 +154,6 @@ Problem clash_problem(const Placement& placement, Groups& groups, Tie tie, Group
   }
   const NodeId ours_by = ours.requester == kNoNode ? tie.user : ours.requester;
   const NodeId theirs_by = theirs.requester == kNoNode ? tie.other : theirs.requester;
-  const auto against = [&](NodeId side, const Group& other) {
-    return askers(placement, groups, side,
-                  [&](const DeviceName& own) { return !own.compatible_with(other.requested); });
-  };
-  // One side has to give way: that with fewer requests, of those that the runtime has not settled.
-  std::vector<NodeId> yielding = against(tie.user, theirs);
-  if (theirs.assigned.empty() && (!ours.assigned.empty() || yielding.size() != 1)) {
-    std::vector<NodeId> others = against(tie.other, ours);
-    if (!ours.assigned.empty() || yielding.empty() ||
-        (!others.empty() && others.size() < yielding.size()))
-      yielding = std::move(others);
-  }
   return {
       tie.user,
       "conflicting_requests",
@@ -166,7 +163,9 @@ Problem clash_problem(const Placement& placement, Groups& groups, Tie tie, Group
       label ? "Make the requests agree, drop the colocation, or turn on soft placement."
             : "Put the variables on one device.",
       {ours_by, theirs_by},
-      std::move(yielding)};
+      {},
+      {{tie.user, ours.requested, !ours.assigned.empty()},
+       {tie.other, theirs.requested, !theirs.assigned.empty()}}};
 }
 
 Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId node, bool soft) {
@@ -181,10 +180,12 @@ Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId 
                              : target.candidates(own, group.support).empty();
   });
   const bool limiter_asks = std::binary_search(guilty.begin(), guilty.end(), group.limiter);
-  const NodeId asker = limiter_asks && !matches.empty() ? group.limiter
-                       : !guilty.empty()                ? guilty[0]
-                       : group.requester != kNoNode     ? group.requester
-                                                        : node;
+  const NodeId asker = !group.assigned.empty() && !matches.empty()
+                           ? fixed_member(placement, groups, node)
+                       : limiter_asks && !matches.empty() ? group.limiter
+                       : !guilty.empty()                  ? guilty[0]
+                       : group.requester != kNoNode       ? group.requester
+                                                          : node;
   const NodeId author = author_of(placement, asker);
   if (matches.empty()) {
     Problem problem = missing_device_problem(placement, group.requested, author, soft);
@@ -200,6 +201,8 @@ Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId 
                 "It is the variable {}, which was placed before the function was. Make that on the "
                 "CPU.",
                 name_of(placement, maker))
+      : fixed && asker != group.limiter
+          ? "Drop the colocation that joins them."
           : fmt::format("Ask for another device{}.", soft ? "" : ", or turn on soft placement");
   const std::string link =
       group.limiter == author
@@ -222,10 +225,7 @@ Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId 
 
 Problem fixed_elsewhere_problem(const Placement& placement, Groups& groups, NodeId node) {
   const Group& group = groups[node];
-  const std::vector<NodeId> members = groups.members(node);
-  const NodeId fixed = *std::find_if(members.begin(), members.end(), [&](NodeId id) {
-    return !placement.graph.nodes[id].assigned.empty();
-  });
+  const NodeId fixed = fixed_member(placement, groups, node);
   std::vector<NodeId> guilty = askers(placement, groups, node, [&](const DeviceName& own) {
     return !own.compatible_with(group.assigned);
   });

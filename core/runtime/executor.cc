@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/runtime/interrupt.h"
+#include "core/graph/interrupt.h"
 
 namespace placelab {
 namespace {
@@ -74,7 +74,7 @@ class Executor::Run {
           executor_.devices_[0].finish_loop(condition, body.on_host, executor_.constant_,
                                             slots_.data()))
         break;
-      if (check_interrupt != nullptr) check_interrupt();
+      poll_interrupt();
       if (!holds(step.blocks[0], instruction.blocks[0], state, node)) break;
       const Block& block = step.blocks[1];
       clear(block.unused);

@@ -113,23 +113,38 @@ void split(const Op& op) {
     const std::int64_t rest = std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0}, plus);
     *open = rest < 0 ? kUnknown : whole - rest;
   }
+  std::span<const double> values = op.in(even ? 1 : 0).values;
   for (int port = 0; port < op.outputs(); ++port) {
     dims[axis] = sizes[port];
     op.set(dims, port);
+    if (dims.size() > 1 || dims[0] < 0 || dims[0] > std::ssize(values)) values = {};
+    if (values.empty()) continue;
+    op.out(port).values.assign(values.begin(), values.begin() + dims[0]);
+    values = values.subspan(dims[0]);
   }
 }
 
 void transpose(const Op& op) {
   op.out().shape = Shape::unknown(op.in(0).shape.rank());
   op.out().shape = transposed_shape(op.in(0).shape, Tensor::of(op.ints(1)));
+  // The gradient of Tile works out a shape so.
+  const std::vector<double>& values = op.in(0).values;
+  if (values.empty() || op.ints(1) != Dims{1, 0}) return;
+  const std::int64_t rows = op.in(0).shape[0];
+  for (std::int64_t i = 0; i < std::ssize(values); ++i)
+    op.out().values.push_back(values[i % rows * op.in(0).shape[1] + i / rows]);
 }
 
+// With a negative `Sign`, it takes the padding off again.
+template <int Sign>
 void pad(const Op& op) {
   op.out().shape = Shape::unknown(op.in(0).shape.rank());
   const Dims pads = op.ints(1);
   Dims dims = op.dims(0, static_cast<int>(pads.size() / 2));
-  for (size_t i = 0; i < dims.size(); ++i)
-    dims[i] = plus(dims[i], plus(pads[2 * i], pads[2 * i + 1]));
+  for (size_t i = 0; i < dims.size(); ++i) {
+    const std::int64_t edge = plus(pads[2 * i], pads[2 * i + 1]);
+    dims[i] = Sign > 0 || edge < 0 ? plus(dims[i], edge) : std::max(dims[i] - edge, kUnknown);
+  }
   op.set(dims);
 }
 
@@ -200,8 +215,9 @@ void space_and_batch(const Op& op) {
   op.set(dims);
 }
 
-void measure(const Op& op, std::int64_t value) {
-  op.out() = {{}, {value < 0 ? kOpen : static_cast<double>(value)}};
+Contents without_values(Contents contents) {
+  if (contents.item) contents.item = Fact{contents.item->shape};
+  return contents;
 }
 
 }  // namespace
@@ -218,8 +234,8 @@ void add_array_rules(Rules& rules) {
       if (op.in(port).shape.has_rank()) op.set_vector(op.dims(port), port);
     }
   });
-  rules.add("Size", [](const Op& op) { measure(op, op.in(0).shape.elements()); });
-  rules.add("Rank", [](const Op& op) { measure(op, op.in(0).shape.rank()); });
+  rules.add("Size", [](const Op& op) { op.set_scalar(op.in(0).shape.elements()); });
+  rules.add("Rank", [](const Op& op) { op.set_scalar(op.in(0).shape.rank()); });
   rules.add("Reshape", reshape);
   rules.add("Squeeze", squeeze);
   rules.add("ExpandDims", [](const Op& op) {
@@ -233,7 +249,8 @@ void add_array_rules(Rules& rules) {
   rules.add("ConcatOffset", concat_offset);
   rules.add("Split SplitV", split);
   rules.add("Transpose ConjugateTranspose", transpose);
-  rules.add("Pad PadV2 MirrorPad", pad);
+  rules.add("Pad PadV2 MirrorPad", pad<1>);
+  rules.add("MirrorPadGrad", pad<-1>);
   rules.add("Tile", tile);
   rules.add("Range", range);
   rules.add("SpaceToBatchND BatchToSpaceND", space_and_batch);
@@ -243,7 +260,7 @@ void add_array_rules(Rules& rules) {
   });
   rules.add("ZerosLike OnesLike", [](const Op& op) {
     like<0>(op);
-    op.out().held = op.in(0).held;
+    if (op.in(0).contents) op.set_contents(without_values(op.contents(0)));
     if (size_of(op.node.outputs.at(0).dtype) > 0) fill(op, op.node.op == "OnesLike" ? 1 : 0);
   });
   rules.add("InvertPermutation", [](const Op& op) {
@@ -263,12 +280,26 @@ void add_array_rules(Rules& rules) {
   rules.add("Empty", spelled_by<0>);
   rules.add(op_lists::kUniform, spelled_by<0>);
   rules.add(op_lists::kNormal, spelled_by<0>);
+  rules.add(
+      "StatelessRandomGammaV2 StatelessRandomGammaV3 StatelessRandomPoisson "
+      "StatelessRandomBinomial StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 "
+      "ParameterizedTruncatedNormal StatelessParameterizedTruncatedNormal",
+      spelled_by<0>);
+  rules.add("RandomGamma RandomPoissonV2", [](const Op& op) {
+    const Shape draws = op.spelled(0);
+    need(draws.has_rank());
+    op.set(joined({draws.begin(), draws.end()}, op.dims(1)));
+  });
+  rules.add("StatelessRandomGetAlg", scalars);
+  rules.add("RngReadAndSkip", [](const Op& op) { op.set({3}); });
   rules.add("StatelessRandomGetKeyCounter", [](const Op& op) {
     op.set({1}, 0);
     op.set({2}, 1);
   });
-  rules.add("ReverseV2 ReverseSequence Roll MatrixBandPart RandomShuffle Snapshot DeepCopy",
-            like<0>);
+  rules.add(
+      "ReverseV2 ReverseSequence Roll MatrixBandPart RandomShuffle StatelessShuffle "
+      "MatrixSetDiagV3 Snapshot DeepCopy",
+      like<0>);
 }
 
 }  // namespace placelab::shapes

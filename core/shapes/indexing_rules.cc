@@ -60,7 +60,7 @@ void slice(const Op& op) {
 }
 
 void gather(const Op& op) {
-  const Shape& source = op.node.op == "ResourceGather" ? op.in(0).held : op.in(0).shape;
+  const Shape& source = op.node.op == "ResourceGather" ? op.contents(0).declared : op.in(0).shape;
   need(source.has_rank());
   const Dims params(source.begin(), source.end());
   const Dims indices = op.dims(1);
@@ -91,11 +91,6 @@ void rows_of(const Op& op, std::int64_t count, int port, size_t skipped) {
   const Dims data = op.dims(port);
   need(skipped <= data.size());
   op.set(joined({count}, std::span(data).subspan(skipped)));
-}
-
-std::int64_t count_at(const Op& op, int port) {
-  const std::vector<double>& values = op.in(port).values;
-  return values.size() == 1 && values[0] >= 0 ? op.scalar(port) : kUnknown;
 }
 
 void stitch(const Op& op) {
@@ -141,13 +136,12 @@ void add_indexing_rules(Rules& rules) {
   rules.add("Gather GatherV2 ResourceGather", gather);
   rules.add("GatherNd", gather_nd);
   rules.add("ScatterNd", spelled_by<2>);
-  rules.add("SparseToDense", spelled_by<1>);
   rules.add(
       "TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax "
       "TensorStridedSliceUpdate InplaceUpdate",
       like<0>);
   rules.add("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin",
-            [](const Op& op) { rows_of(op, count_at(op, 2), 0, op.dims(1).size()); });
+            [](const Op& op) { rows_of(op, op.count(2), 0, op.dims(1).size()); });
   rules.add(
       "SegmentSum SegmentMean SegmentMax SegmentMin SparseSegmentSum SparseSegmentMean "
       "SparseSegmentSqrtN",
@@ -156,8 +150,7 @@ void add_indexing_rules(Rules& rules) {
   rules.add("ListDiff", list_diff);
   rules.add("OneHot", [](const Op& op) {
     Dims dims = op.dims(0);
-    dims.insert(dims.begin() + normal_axis(op.number("axis", -1), dims.size() + 1),
-                count_at(op, 1));
+    dims.insert(dims.begin() + normal_axis(op.number("axis", -1), dims.size() + 1), op.count(1));
     op.set(dims);
   });
   rules.add("Unique", [](const Op& op) {
@@ -167,10 +160,10 @@ void add_indexing_rules(Rules& rules) {
   rules.add("Where", [](const Op& op) { op.set({kUnknown, op.in(0).shape.rank()}); });
   rules.add("TopKV2", [](const Op& op) {
     Dims dims = op.dims(0);
-    dims[normal_axis(-1, dims.size())] = count_at(op, 1);
+    dims[normal_axis(-1, dims.size())] = op.count(1);
     for (const int port : {0, 1}) op.set(dims, port);
   });
-  rules.add("InTopK InTopKV2", like<1>);
+  rules.add("InTopK InTopKV2 LowerBound UpperBound", like<1>);
 }
 
 }  // namespace placelab::shapes

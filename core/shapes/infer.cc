@@ -1,43 +1,50 @@
 #include "core/shapes/infer.h"
 
-#include "core/graph/shape_rules.h"
+#include "core/graph/interrupt.h"
 #include "core/shapes/rules.h"
 
 namespace placelab {
 namespace {
 
 using shapes::Fact;
+using shapes::widen;
 using Facts = std::vector<Fact>;
 
 // Each loop multiplies the passes over what is inside it. Past either limit, nothing is assumed of
 // a loop's variables.
 constexpr int kMaxLoopDepth = 3;
-constexpr int kMaxPasses = 6;
+constexpr int kMaxPasses = 8;
 
 const shapes::Rules& rules() {
   static const shapes::Rules all = [] {
     shapes::Rules rules;
     for (const auto add :
-         {shapes::add_array_rules, shapes::add_indexing_rules, shapes::add_math_rules,
-          shapes::add_network_rules, shapes::add_state_rules})
+         {shapes::add_array_rules, shapes::add_image_rules, shapes::add_indexing_rules,
+          shapes::add_list_rules, shapes::add_math_rules, shapes::add_network_rules,
+          shapes::add_sparse_rules, shapes::add_state_rules})
       add(rules);
     return rules;
   }();
   return all;
 }
 
-// Leaves of `fact` what also holds of `other`, and says whether anything went.
-bool widen(Fact& fact, const Fact& other) {
-  Fact both{common_shape(fact.shape, other.shape), {}, common_shape(fact.held, other.held)};
-  bool changed = both.shape != fact.shape || both.held != fact.held;
-  const bool comparable = fact.shape == other.shape && fact.values.size() == other.values.size();
-  for (size_t i = 0; i < fact.values.size(); ++i) {
-    const bool same = comparable && fact.values[i] == other.values[i];
-    changed = changed || (!same && !std::isnan(fact.values[i]));
-    if (comparable) both.values.push_back(same ? fact.values[i] : shapes::kOpen);
-  }
-  fact = std::move(both);
-  return changed;
+// A number that changes by the same amount on each trip of a loop.
+struct Counter {
+  double start = shapes::kOpen;
+  double step = shapes::kOpen;
+};
+
+// How often `low < high` holds, or `low <= high`, before it first does not. NaN if that is unknown.
+double trips_while(const Counter& low, const Counter& high, bool or_equal) {
+  const double gap = high.start - low.start;
+  const double closing = low.step - high.step;
+  if (gap < 0 || (gap == 0 && !or_equal)) return 0;
+  if (gap >= 0 && closing <= 0) return HUGE_VAL;
+  return or_equal ? std::floor(gap / closing) + 1 : std::ceil(gap / closing);
+}
+
+bool makes_dataset(std::string_view op, DType output) {
+  return output == DType::variant && op.find("Dataset") != std::string_view::npos;
 }
 
 // Infers one site. Recursion follows the nesting of bodies, which is limited.
@@ -64,6 +71,7 @@ class SiteInference {
   Fact& fact(Endpoint tensor) { return facts_[firsts_[tensor.node] + tensor.port]; }
 
   void infer(NodeId id, const std::map<Endpoint, Fact>& given, int pass) {
+    if (id % 1024 == 0) poll_interrupt();
     const Node& node = graph_[id];
     const std::span<Fact> outputs(facts_.data() + firsts_[id], node.outputs.size());
     std::fill(outputs.begin(), outputs.end(), Fact());
@@ -82,8 +90,7 @@ class SiteInference {
       } catch (const shapes::Unknown&) {  // NOLINT(bugprone-empty-catch): the rest stays open.
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): TensorFlow will say what is wrong.
       }
-    } else if (!outputs.empty() && node.op.view().find("Dataset") != std::string_view::npos &&
-               node.outputs[0].dtype == DType::variant) {
+    } else if (!outputs.empty() && makes_dataset(node.op.view(), node.outputs[0].dtype)) {
       outputs[0].shape = {};
     }
     for (int port = 0; port < std::ssize(outputs); ++port) {
@@ -166,36 +173,73 @@ class SiteInference {
     return fact(tensor).values.size() == 1 ? fact(tensor).values[0] : shapes::kOpen;
   }
 
-  // In a loop's body: what each trip adds to a variable.
+  // In a loop's body: what each trip adds to a number, or to the length of a list.
   double increment(size_t index) {
-    const Node& sum =
-        graph_[behind_identities(graph_[site_.function->results[index]].inputs[0]).node];
-    const bool counts = (sum.op == "AddV2" || sum.op == "Add") && sum.inputs.size() == 2 &&
-                        behind_identities(sum.inputs[0]).node == site_.function->arguments[index];
-    return counts ? scalar(sum.inputs[1]) : shapes::kOpen;
+    const auto is_own = [&](Endpoint tensor) {
+      return behind_identities(tensor).node == site_.function->arguments[index];
+    };
+    const Endpoint result = graph_[site_.function->results[index]].inputs[0];
+    if (is_own(result)) return 0;
+    const Node& last = graph_[behind_identities(result).node];
+    if (last.inputs.size() != 2) return shapes::kOpen;
+    const bool adds = last.op == "AddV2" || last.op == "Add";
+    if (!is_own(last.inputs[0]))
+      return adds && is_own(last.inputs[1]) ? scalar(last.inputs[0]) : shapes::kOpen;
+    return adds                              ? scalar(last.inputs[1])
+           : last.op == "Sub"                ? -scalar(last.inputs[1])
+           : last.op == "TensorListPushBack" ? 1
+                                             : shapes::kOpen;
   }
 
-  // In a loop's condition: the first trip at which a counter in it reaches its limit.
-  std::optional<std::int64_t> trips(const Facts& initial, SiteInference& body) {
+  // In a loop's condition: the first trip at which one of its comparisons fails.
+  void count_trips(const Facts& initial, SiteInference& body, Expansion& loop) {
     const std::vector<NodeId>& arguments = site_.function->arguments;
-    double least = 0x1p53;
-    std::vector<Endpoint> terms{graph_[site_.function->results[0]].inputs[0]};
-    for (size_t i = 0; i < terms.size() && i < 100; ++i) {
-      const Node& term = graph_[behind_identities(terms[i]).node];
-      if (term.op == "LogicalAnd")
-        terms.insert(terms.end(), term.inputs.begin(), term.inputs.end());
-      if (term.op != "Less" || term.inputs.size() != 2) continue;
+    const auto counter = [&](Endpoint tensor) -> Counter {
       const size_t index =
-          std::find(arguments.begin(), arguments.end(), behind_identities(term.inputs[0]).node) -
+          std::find(arguments.begin(), arguments.end(), behind_identities(tensor).node) -
           arguments.begin();
-      if (index == arguments.size() || initial[index].values.size() != 1 ||
-          !(body.increment(index) > 0))
+      if (!std::isnan(scalar(tensor)) || index == arguments.size()) return {scalar(tensor), 0};
+      return initial[index].values.size() == 1
+                 ? Counter{initial[index].values[0], body.increment(index)}
+                 : Counter();
+    };
+    double least = HUGE_VAL;
+    std::vector<Endpoint> terms{graph_[site_.function->results[0]].inputs[0]};
+    loop.may_stop_early = false;
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const Node& term = graph_[behind_identities(terms[i]).node];
+      if (term.op == "LogicalAnd" && terms.size() < 100) {
+        terms.insert(terms.end(), term.inputs.begin(), term.inputs.end());
         continue;
-      least = std::fmin(least, std::ceil((scalar(term.inputs[1]) - initial[index].values[0]) /
-                                         body.increment(index)));
+      }
+      const bool rises = term.op == "Less" || term.op == "LessEqual";
+      const bool falls = term.op == "Greater" || term.op == "GreaterEqual";
+      const double trips =
+          (rises || falls) && term.inputs.size() == 2
+              ? trips_while(counter(term.inputs[rises ? 0 : 1]),
+                            counter(term.inputs[rises ? 1 : 0]), term.op.view().ends_with("Equal"))
+          : scalar(terms[i]) == 1 ? HUGE_VAL
+                                  : shapes::kOpen;
+      loop.may_stop_early = loop.may_stop_early || std::isnan(trips);
+      least = std::fmin(least, trips);
     }
-    return least < 0x1p53 ? std::optional(static_cast<std::int64_t>(std::max(least, 0.0)))
-                          : std::nullopt;
+    loop.trips = least < 0x1p53 ? std::optional(static_cast<std::int64_t>(least)) : std::nullopt;
+  }
+
+  // In a loop's body. Its gradient makes as many trips as a counter says at the end.
+  void finish_counters(const Facts& initial, double trips, Facts& state) {
+    for (size_t i = 0; i < state.size(); ++i) {
+      const double added = trips * increment(i);
+      const DType dtype = graph_[site_.function->arguments[i]].outputs[0].dtype;
+      if (!(std::abs(added) < 0x1p31)) continue;
+      if (initial[i].values.size() == 1 && state[i].shape.elements() == 1 &&
+          (dtype == DType::int32 || dtype == DType::int64))
+        state[i].values = {initial[i].values[0] + added};
+      if (!initial[i].contents || !state[i].contents) continue;
+      auto list = std::make_shared<shapes::Contents>(*state[i].contents);
+      list->length = shapes::plus(initial[i].contents->length, static_cast<std::int64_t>(added));
+      state[i].contents = std::move(list);
+    }
   }
 
   Facts through_bodies(const Node& node, Expansion& expansion) {
@@ -220,7 +264,9 @@ class SiteInference {
       bool changed = false;
       for (size_t i = 0; i < state.size(); ++i) changed = widen(state[i], next[i]) || changed;
       if (changed) continue;
-      expansion.trips = inside(expansion.bodies[0], state, loop_depth_ + 1).trips(initial, body);
+      inside(expansion.bodies[0], state, loop_depth_ + 1).count_trips(initial, body, expansion);
+      if (expansion.trips && !expansion.may_stop_early)
+        body.finish_counters(initial, static_cast<double>(*expansion.trips), state);
       return state;
     }
   }
@@ -237,6 +283,14 @@ class SiteInference {
 };
 
 }  // namespace
+
+bool has_shape_rule(const Signature& op) {
+  const Node node{.op = op.op};
+  return op.outputs.empty() || rules().find(op.op.view()) != nullptr || node.is_call() ||
+         node.is_if() || node.is_case() || node.is_while() || node.is_merge() ||
+         makes_dataset(op.op.view(), op.outputs[0].type) || op.op == "_Arg" ||
+         op.op.view().starts_with("Placeholder");
+}
 
 void infer_shapes(const Graph& graph, FlatGraph& flat, const std::map<Endpoint, Shape>& given) {
   std::map<Endpoint, Fact> facts;

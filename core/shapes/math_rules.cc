@@ -1,5 +1,6 @@
 // Elementwise ops, reductions and products.
 #include <functional>
+#include <numeric>
 
 #include "core/graph/einsum.h"
 #include "core/graph/op_lists.h"
@@ -77,12 +78,18 @@ void reduce(const Op& op) {
   const bool keep = op.flag("keep_dims");
   if (keep) op.out().shape = Shape::unknown(op.in(0).shape.rank());
   op.out().shape = reduced_shape(op.in(0).shape, Tensor::of(op.ints(1)), keep);
-  const bool product = op.node.op == "Prod";
-  if ((!product && op.node.op != "Sum") || op.out().shape.elements() != 1 || !op.in(0).has_values())
+}
+
+// Works out the value too, where all is reduced to one.
+template <auto Formula>
+void reduce_with(const Op& op) {
+  reduce(op);
+  const std::vector<double>& values = op.in(0).values;
+  if (op.out().shape.elements() != 1 || values.empty() ||
+      std::any_of(values.begin(), values.end(), [](double value) { return std::isnan(value); }))
     return;
-  double result = product ? 1 : 0;
-  for (const double value : op.in(0).values) result = product ? result * value : result + value;
-  op.out().values = {stored(op, result)};
+  op.out().values = {
+      stored(op, std::accumulate(values.begin() + 1, values.end(), values[0], Formula))};
 }
 
 void matmul(const Op& op) {
@@ -120,9 +127,11 @@ void add_math_rules(Rules& rules) {
       "Cumsum Cumprod Bucketize AsString StringToNumber StringToHashBucketFast "
       "FakeQuantWithMinMaxVars FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVarsPerChannel "
       "QuantizeAndDequantizeV2 QuantizeAndDequantizeV4 Dequantize MatrixInverse Cholesky "
-      "AdjustContrastv2 AdjustHue AdjustSaturation RGBToHSV HSVToRGB FFT IFFT",
+      "FFT IFFT FFT2D IFFT2D FFT3D IFFT3D CumulativeLogsumexp MatrixSquareRoot PopulationCount "
+      "BesselI0 BesselI0e BesselI1 BesselI1e",
       like<0>);
-  rules.add("Complex ApproximateEqual", broadcast);
+  rules.add("Complex ApproximateEqual NextAfter Betainc StringJoin RandomGammaGrad IgammaGradA",
+            broadcast);
 
   // Shapes are computed with these.
   rules.add("Cast", unary<[](double x) { return x; }>);
@@ -137,6 +146,11 @@ void add_math_rules(Rules& rules) {
   rules.add("FloorMod", binary<[](double x, double y) { return x - y * std::floor(x / y); }>);
   rules.add("Maximum", binary<[](double x, double y) { return std::max(x, y); }>);
   rules.add("Minimum", binary<[](double x, double y) { return std::min(x, y); }>);
+  rules.add("Pow", binary<[](double x, double y) { return std::pow(x, y); }>);
+  rules.add("Abs", unary<[](double x) { return std::abs(x); }>);
+  rules.add("Round Rint", unary<[](double x) { return std::nearbyint(x); }>);
+  rules.add("LogicalAnd", binary<std::logical_and<>{}>);
+  rules.add("LogicalOr", binary<std::logical_or<>{}>);
   rules.add("Less", binary<std::less<>{}>);
   rules.add("LessEqual", binary<std::less_equal<>{}>);
   rules.add("Greater", binary<std::greater<>{}>);
@@ -150,16 +164,36 @@ void add_math_rules(Rules& rules) {
   rules.add("Select SelectV2", select);
 
   rules.add("AddN AccumulateNV2", [](const Op& op) {
-    for (int port = 0; port < op.inputs(); ++port)
+    // The lists that it adds have one length, and items of one shape.
+    Contents lists;
+    for (int port = 0; port < op.inputs(); ++port) {
       op.out().shape = refined(op.out().shape, op.in(port).shape);
+      const Contents& list = op.contents(port);
+      lists.length = std::max(lists.length, list.length);
+      lists.item->shape = refined(lists.item->shape, list.item.value_or(Fact{list.declared}).shape);
+    }
+    if (op.node.outputs.at(0).dtype == DType::variant) op.set_contents(lists);
   });
   rules.add(kReductions, reduce);
+  rules.add("Sum", reduce_with<std::plus<>{}>);
+  rules.add("Prod", [](const Op& op) {
+    reduce_with<std::multiplies<>{}>(op);
+    if (op.in(0).shape.elements() == 0 && op.out().shape.elements() == 1) op.out().values = {1};
+  });
+  rules.add("Max Any", reduce_with<[](double x, double y) { return std::max(x, y); }>);
+  rules.add("Min All", reduce_with<[](double x, double y) { return std::min(x, y); }>);
   rules.add("ArgMax ArgMin", [](const Op& op) {
     op.out().shape = reduced_shape(op.in(0).shape, Tensor::of(op.ints(1)), false);
   });
   rules.add(kMatMuls, matmul);
   rules.add("Einsum", einsum);
-  rules.add("MatrixSolve", like<1>);
+  rules.add("MatrixSolve Cross", like<1>);
+  rules.add(
+      "NcclAllReduce NcclBroadcast NcclReduce CollectiveReduce CollectiveReduceV2 "
+      "CollectiveReduceV3 CollectiveBcastSend CollectiveBcastSendV2",
+      like<0>);
+  rules.add("MatrixDeterminant", without_last<2>);
+  rules.add("ReduceJoin", reduce);
   rules.add("RFFT IRFFT", [](const Op& op) {
     Dims dims = op.dims(0);
     dims[normal_axis(-1, dims.size())] = op.node.op == "RFFT" ? op.scalar(1) / 2 + 1 : op.scalar(1);

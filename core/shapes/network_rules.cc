@@ -13,12 +13,18 @@ int image_rank(const Op& op) {
   return op.node.op.view().find("3D") != std::string_view::npos ? 5 : 4;
 }
 
+// Library scratch, such as cuDNN's reserve space, is not counted anywhere.
+void no_scratch_from(const Op& op, int first) {
+  for (int port = first; port < op.outputs(); ++port) op.set({0}, port);
+}
+
 // The first input, after a window has slid over it. `window` has a size for each spatial axis.
-Dims slide(const Op& op, std::span<const std::int64_t> window) {
+Dims slide(const Op& op, std::span<const std::int64_t> window,
+           std::string_view rates = "dilations") {
   const int rank = image_rank(op);
   Dims dims = op.dims(0, rank);
   const Dims strides = op.node.attrs.get<Dims>("strides");
-  const Dims dilations = op.node.attrs.get_or("dilations", Dims(rank, 1));
+  const Dims dilations = op.node.attrs.get_or(rates, Dims(rank, 1));
   const std::string padding = op.text("padding");
   const Dims pads =
       padding == "EXPLICIT" ? op.node.attrs.get<Dims>("explicit_paddings") : Dims(2 * rank);
@@ -45,18 +51,20 @@ void convolve(const Op& op) {
   op.set(dims);
 }
 
+void extract_patches(const Op& op) {
+  const Dims window = op.node.attrs.get<Dims>("ksizes");
+  need(window.size() == 4);
+  Dims dims = slide(op, std::span(window).subspan(1), "rates");
+  dims[3] = times(dims[3], times(window[1], window[2]));
+  op.set(dims);
+}
+
 void pool(const Op& op) {
   const Dims window = op.node.attrs.get<Dims>("ksize");
   const int channels = channel_axis(op, window.size());
   need(std::ssize(window) == image_rank(op) && window[channels] == 1);
   const Dims dims = slide(op, std::span(window).subspan(channels == 1 ? 2 : 1));
   for (int port = 0; port < op.outputs(); ++port) op.set(dims, port);
-}
-
-void resize(const Op& op) {
-  const Dims dims = op.dims(0, 4);
-  const Shape size = refined(Shape::unknown(2), op.spelled(1));
-  op.set({dims[0], size[0], size[1], dims[3]});
 }
 
 void depth_and_space(const Op& op) {
@@ -85,6 +93,8 @@ void cross_entropy(const Op& op) {
 
 void add_network_rules(Rules& rules) {
   rules.add("Conv2D Conv3D DepthwiseConv2dNative", convolve);
+  rules.add("ExtractImagePatches", extract_patches);
+  rules.add("Dilation2D", [](const Op& op) { op.set(slide(op, op.dims(1, 3), "rates")); });
   rules.add("MaxPool AvgPool MaxPool3D AvgPool3D MaxPoolWithArgmax", pool);
   rules.add(
       "Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput AvgPoolGrad "
@@ -96,34 +106,33 @@ void add_network_rules(Rules& rules) {
             [](const Op& op) {
               op.out().shape = refined(Shape::unknown(image_rank(op)), op.spelled(1));
             });
-  rules.add("BiasAdd BiasAddV1 Softmax LogSoftmax LRN LRNGrad MaxPoolGrad MaxPool3DGrad", like<0>);
+  rules.add(
+      "BiasAdd BiasAddV1 Softmax LogSoftmax LRN LRNGrad MaxPoolGradV2 MaxPoolGradWithArgmax "
+      "Dilation2DBackpropInput MaxPoolGrad MaxPool3DGrad",
+      like<0>);
   rules.add("BiasAddGrad",
             [](const Op& op) { op.set({op.dims(0)[channel_axis(op, op.dims(0).size())]}); });
   rules.add("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", [](const Op& op) {
     like<0>(op);
     for (int port = 1; port < 5; ++port) op.out(port).shape = op.in(1).shape;
+    no_scratch_from(op, 5);
   });
   rules.add("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3", [](const Op& op) {
     op.out().shape = refined(op.in(0).shape, op.in(1).shape);
     for (const int port : {1, 2}) op.out(port).shape = op.in(2).shape;
-    for (const int port : {3, 4}) op.set({0}, port);
+    no_scratch_from(op, 3);
   });
-  rules.add(
-      "ResizeBilinear ResizeBicubic ResizeNearestNeighbor ResizeArea ResizeNearestNeighborGrad",
-      resize);
-  rules.add("ResizeBilinearGrad ResizeBicubicGrad", like<1>);
   rules.add("DepthToSpace SpaceToDepth", depth_and_space);
   rules.add("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", cross_entropy);
-  rules.add("CropAndResize", [](const Op& op) {
-    const Shape size = refined(Shape::unknown(2), op.spelled(3));
-    op.set({op.dims(1, 2)[0], size[0], size[1], op.dims(0, 4)[3]});
-  });
-  rules.add("Multinomial", [](const Op& op) { op.set({op.dims(0, 2)[0], op.scalar(1)}); });
+  rules.add("Multinomial StatelessMultinomial",
+            [](const Op& op) { op.set({op.dims(0, 2)[0], op.scalar(1)}); });
   rules.add("CudnnRNN CudnnRNNV2 CudnnRNNV3", [](const Op& op) {
     const Dims input = op.dims(0, 3);
     op.set({input[0], input[1],
             times(op.dims(1, 3)[2], op.text("direction") == "bidirectional" ? 2 : 1)});
     op.out(1).shape = op.in(1).shape;
+    op.out(2).shape = op.text("rnn_mode") == "lstm" ? op.in(1).shape : Shape();
+    no_scratch_from(op, 3);
   });
   rules.add("CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3", [](const Op& op) {
     for (int port = 0; port < 4; ++port) op.out(port).shape = op.in(port).shape;
@@ -132,7 +141,15 @@ void add_network_rules(Rules& rules) {
     for (int port = 0; port < op.outputs(); ++port)
       op.set({op.dims(1, 3)[0], op.dims(1, 3)[1], op.dims(2, 2)[1]}, port);
   });
-  rules.add("L2Loss", [](const Op& op) { op.set({}); });
+  rules.add(
+      "LogUniformCandidateSampler UniformCandidateSampler FixedUnigramCandidateSampler "
+      "LearnedUnigramCandidateSampler AllCandidateSampler",
+      [](const Op& op) {
+        for (const int port : {0, 2}) op.set({op.number("num_sampled")}, port);
+        op.out(1).shape = op.in(0).shape;
+      });
+  rules.add("Dilation2DBackpropFilter", like<1>);
+  rules.add("L2Loss", scalars);
 }
 
 }  // namespace placelab::shapes

@@ -1,5 +1,6 @@
 #include "core/shapes/rules.h"
 
+#include "core/graph/shape_rules.h"
 #include "core/graph/words.h"
 
 namespace placelab::shapes {
@@ -10,7 +11,44 @@ std::int64_t to_int(double value) {
   return static_cast<std::int64_t>(std::clamp(value, -0x1p62, 0x1p62));
 }
 
+const Contents& contents_of(const Fact& fact) {
+  static const Contents nothing_known;
+  return fact.contents ? *fact.contents : nothing_known;
+}
+
+bool widen_contents(Fact& fact, const Contents& other) {
+  const Contents& own = *fact.contents;
+  Contents both{common_shape(own.declared, other.declared),
+                own.length == other.length ? own.length : kUnknown,
+                own.item ? own.item : other.item};
+  if (own.components == other.components) both.components = own.components;
+  const bool item_changed = other.item && (!own.item || widen(*both.item, *other.item));
+  const bool changed = item_changed || both.declared != own.declared || both.length != own.length ||
+                       both.components != own.components;
+  if (changed) fact.contents = std::make_shared<Contents>(std::move(both));
+  return changed;
+}
+
 }  // namespace
+
+bool widen(Fact& fact, const Fact& other) {
+  const Shape shape = common_shape(fact.shape, other.shape);
+  bool changed = shape != fact.shape;
+  const bool comparable = fact.shape == other.shape && fact.values.size() == other.values.size();
+  for (size_t i = 0; i < fact.values.size(); ++i) {
+    if (comparable && fact.values[i] == other.values[i]) continue;
+    changed = !std::isnan(std::exchange(fact.values[i], kOpen)) || changed;
+  }
+  if (!comparable) fact.values.clear();
+  fact.shape = shape;
+  return (fact.contents && widen_contents(fact, contents_of(other))) || changed;
+}
+
+const Contents& Op::contents(int port) const { return contents_of(in(port)); }
+
+void Op::set_contents(Contents contents, int port) const {
+  out(port) = {{}, {}, std::make_shared<Contents>(std::move(contents))};
+}
 
 const Fact& Op::in(int port) const {
   need(port >= 0 && port < inputs());
@@ -55,6 +93,15 @@ std::int64_t Op::scalar(int port) const {
   const Dims all = ints(port);
   need(all.size() == 1);
   return all[0];
+}
+
+std::int64_t Op::count(int port) const {
+  const std::vector<double>& values = in(port).values;
+  return values.size() == 1 && values[0] >= 0 ? to_int(values[0]) : kUnknown;
+}
+
+void Op::set_scalar(std::int64_t value) const {
+  out() = {{}, {value < 0 ? kOpen : static_cast<double>(value)}};
 }
 
 Shape Op::spelled(int port) const {

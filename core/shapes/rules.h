@@ -16,15 +16,28 @@ inline constexpr std::int64_t kMaxValues = Shape::kMaxSpelling;
 /// An element that is not known. Arithmetic carries it along.
 inline constexpr double kOpen = std::numeric_limits<double>::quiet_NaN();
 
+struct Contents;
+
 /// What is known of one tensor.
 struct Fact {
   Shape shape = Shape::unknown();
-  std::vector<double> values;     ///< One for each element, or none.
-  Shape held = Shape::unknown();  ///< Of a handle's variable, or of a list as if it were stacked.
-  std::vector<Shape> components;  ///< Of a queue's elements.
+  std::vector<double> values;                ///< One for each element, or none.
+  std::shared_ptr<const Contents> contents;  ///< Null if nothing is known of any.
 
   bool has_values() const { return shape.elements() == std::ssize(values); }
 };
+
+/// What a handle or a variant stands for.
+struct Contents {
+  Shape declared = Shape::unknown();  ///< Of a variable's value, or of any item of a list.
+  std::int64_t length = kUnknown;     ///< Of a list.
+  /// What holds of every item that has been put in. Empty if none has.
+  std::optional<Fact> item = Fact();
+  std::vector<Shape> components;  ///< Of a queue's elements.
+};
+
+/// Leaves of `fact` what also holds of `other`, and says whether that changed it.
+bool widen(Fact& fact, const Fact& other);
 
 /// One node under inference. Whatever a rule asks for and cannot have throws, and that leaves the
 /// outputs as far as they were set.
@@ -37,6 +50,7 @@ class Op {
   int outputs() const { return static_cast<int>(outputs_.size()); }
   const Fact& in(int port) const;
   Fact& out(int port = 0) const;
+  const Contents& contents(int port) const;
   /// The input's shape, which must have a rank.
   Dims dims(int port) const;
   /// The same, of a rank that the op prescribes.
@@ -46,6 +60,8 @@ class Op {
   /// The input's elements, which must all be known.
   Dims ints(int port) const;
   std::int64_t scalar(int port) const;
+  /// The same for a number of things: kUnknown unless it is known, and not negative.
+  std::int64_t count(int port) const;
   /// The shape that the input's elements spell.
   Shape spelled(int port) const;
 
@@ -56,6 +72,10 @@ class Op {
   std::string text(std::string_view attr) const { return node.attrs.get_or<std::string>(attr, ""); }
 
   void set(const Dims& dims, int port = 0) const { out(port).shape = Shape(dims); }
+  /// For a handle or a variant, which is a scalar.
+  void set_contents(Contents contents, int port = 0) const;
+  /// These two give the values too, where they are not kUnknown.
+  void set_scalar(std::int64_t value) const;
   void set_vector(const Dims& values, int port = 0) const;
 
   const Node& node;
@@ -97,15 +117,28 @@ class Rules {
 };
 
 void add_array_rules(Rules& rules);
+void add_image_rules(Rules& rules);
 void add_indexing_rules(Rules& rules);
+void add_list_rules(Rules& rules);
 void add_math_rules(Rules& rules);
 void add_network_rules(Rules& rules);
+void add_sparse_rules(Rules& rules);
 void add_state_rules(Rules& rules);
 
 /// Output 0 has the shape of that input.
 template <int Port>
 void like(const Op& op) {
   op.out().shape = op.in(Port).shape;
+}
+/// Output 0 has the first input's shape, less some axes at the end.
+template <size_t Axes>
+void without_last(const Op& op) {
+  const Dims dims = op.dims(0);
+  need(dims.size() >= Axes);
+  op.set({dims.begin(), dims.end() - Axes});
+}
+inline void scalars(const Op& op) {
+  for (int port = 0; port < op.outputs(); ++port) op.set({}, port);
 }
 /// Output 0 has the shape that that input spells.
 template <int Port>

@@ -8,6 +8,7 @@
 #include "builtin_catalogs.h"
 #include "core/graph/files.h"
 #include "core/graph/strict_json.h"
+#include "core/graph/words.h"
 
 namespace placelab {
 namespace {
@@ -138,6 +139,20 @@ Catalog to_catalog(const Json& root) {
   return catalog;
 }
 
+// Whether "2.14.0", "v2.14", "tensorflow==2.14.*" or the like names `release`. A word such as
+// "rocm" or "cpu" names another build, with other kernels.
+bool names_release(std::string_view typed, std::string_view release) {
+  const std::string plain = lower(typed);
+  std::string_view rest = trimmed(plain, " \t\r\n'\"");
+  for (const std::string_view prefix : {"tensorflow", "tf"}) consume(rest, prefix);
+  rest = trimmed(rest, " =~-_v");
+  if (!consume(rest, release) || rest.find_first_of("0123456789") == 0) return false;
+  while (!(rest = trimmed(rest, "0123456789.-*x")).empty()) {
+    if (!consume(rest, "rc") && !consume(rest, "dev") && !consume(rest, "post")) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Catalog parse_catalog(std::string_view json) {
@@ -152,8 +167,7 @@ std::shared_ptr<const Catalog> builtin_catalog(std::string_view version) {
   static std::mutex mutex;
   static std::map<std::string_view, std::shared_ptr<const Catalog>> loaded;
   for (const auto& [name, json] : kBuiltinCatalogs) {
-    if (!version.empty() && version != name && !version.starts_with(fmt::format("{}.", name)))
-      continue;
+    if (!version.empty() && !names_release(version, name)) continue;
     const std::scoped_lock lock(mutex);
     auto& catalog = loaded[name];
     if (!catalog)

@@ -15,6 +15,13 @@ void write_shape(const Shape& shape, proto::Shape& out) {
   for (const std::int64_t dim : shape) out.add_dim()->set_size(dim);
 }
 
+void write_tensor(const Tensor& value, proto::Tensor& out) {
+  if (!value.has_value()) reject("a constant's value was not read, so it cannot be written");
+  out.set_dtype(from_dtype(value.dtype()));
+  write_shape(value.shape(), *out.mutable_tensor_shape());
+  out.set_tensor_content(value.to_host().data(), value.bytes());
+}
+
 struct ValueWriter {
   void operator()(bool value) const { out.set_b(value); }
   void operator()(std::int64_t value) const { out.set_i(value); }
@@ -24,17 +31,16 @@ struct ValueWriter {
   void operator()(const Shape& value) const { write_shape(value, *out.mutable_shape()); }
   void operator()(const FunctionRef& value) const { out.mutable_func()->set_name(value->name); }
   void operator()(const HostFunction& /*value*/) const { out.set_s(""); }
-  void operator()(const Tensor& value) const {
-    proto::Tensor& tensor = *out.mutable_tensor();
-    tensor.set_dtype(from_dtype(value.dtype()));
-    write_shape(value.shape(), *tensor.mutable_tensor_shape());
-    tensor.set_tensor_content(value.to_host().data(), value.bytes());
-  }
+  void operator()(const Tensor& value) const { write_tensor(value, *out.mutable_tensor()); }
   template <class T>
   void operator()(const std::vector<T>& values) const {
     proto::Value::List& list = *out.mutable_list();
     for (const T& value : values) {
       if constexpr (std::is_same_v<T, std::int64_t>) list.add_i(value);
+      if constexpr (std::is_same_v<T, bool>) list.add_b(value);
+      if constexpr (std::is_same_v<T, double>) list.add_f(static_cast<float>(value));
+      if constexpr (std::is_same_v<T, std::string>) list.add_s(value);
+      if constexpr (std::is_same_v<T, Tensor>) write_tensor(value, *list.add_tensor());
       if constexpr (std::is_same_v<T, DType>) list.add_type(from_dtype(value));
       if constexpr (std::is_same_v<T, Shape>) write_shape(value, *list.add_shape());
       if constexpr (std::is_same_v<T, FunctionRef>) list.add_func()->set_name(value->name);

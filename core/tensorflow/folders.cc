@@ -1,12 +1,12 @@
 #include "core/tensorflow/folders.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <vector>
+#include <optional>
 
 #include "core/graph/error.h"
 #include "core/graph/files.h"
+#include "core/graph/staged_output.h"
+#include "core/tensorflow/parse.h"
 #include "core/tensorflow/wrong_files.h"
 
 namespace placelab {
@@ -42,15 +42,62 @@ std::vector<fs::path> entries(const fs::path& folder, const auto& test) {
   return found;
 }
 
-// The `checkpoint` file starts with the latest, whose folder may since have moved.
+// Empty for any other file of that name.
+std::optional<proto::CheckpointState> read_checkpoint_list(const fs::path& folder) try {
+  proto::CheckpointState state;
+  parse_text(read_text_file(folder / "checkpoint", 16 << 20), state);
+  return state;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+// A checkpoint is listed by where it was saved, which may since have moved. This is the longest end
+// of that path which names one in `folder`, or empty.
+std::string checkpoint_within(const fs::path& folder, std::string saved) {
+  std::replace(saved.begin(), saved.end(), '\\', '/');
+  for (size_t begin = 0;; ++begin) {
+    std::string rest = saved.substr(begin);
+    const bool inside = !rest.starts_with('/') && rest.find("../") == std::string::npos;
+    for (const char* ending : {".index", ".meta", ""}) {
+      if (inside && fs::is_regular_file(folder / (rest + ending))) return rest;
+    }
+    if ((begin = saved.find('/', begin)) == std::string::npos) return "";
+  }
+}
+
 fs::path latest_checkpoint(const fs::path& folder) {
-  if (!fs::is_regular_file(folder / "checkpoint")) return {};
-  const std::string state = read_text_file(folder / "checkpoint", 16 << 20);
-  const size_t end = state.find('"', state.find('"') + 1);
-  if (end == std::string::npos) return {};
-  const size_t begin = state.find_last_of("\"/\\", end - 1) + 1;
-  const fs::path meta = folder / (state.substr(begin, end - begin) + ".meta");
+  const auto state = read_checkpoint_list(folder);
+  if (!state) return {};
+  const fs::path meta =
+      folder / (checkpoint_within(folder, state->model_checkpoint_path()) + ".meta");
   return fs::exists(meta) ? meta : fs::path();
+}
+
+// With paths that go along with the folder.
+std::optional<std::string> relative_checkpoint_list(const fs::path& folder) {
+  auto state = read_checkpoint_list(folder);
+  if (!state) return std::nullopt;
+  const auto shorten = [&](std::string& saved) {
+    if (std::string within = checkpoint_within(folder, saved); !within.empty())
+      saved = std::move(within);
+  };
+  shorten(*state->mutable_model_checkpoint_path());
+  for (std::string& saved : *state->mutable_all_model_checkpoint_paths()) shorten(saved);
+  std::string text;
+  google::protobuf::TextFormat::PrintToString(*state, &text);
+  return text;
+}
+
+bool is_saved_model(const fs::path& file) {
+  return file.filename().string().starts_with("saved_model.pb");
+}
+
+bool holds_data(const fs::path& folder) {
+  return folder.filename() == "variables" || folder.filename().string().starts_with("assets");
+}
+
+fs::recursive_directory_iterator walk(const fs::path& folder) {
+  return {folder, fs::directory_options::follow_directory_symlink};
 }
 
 }  // namespace
@@ -83,29 +130,68 @@ std::string find_model(const std::string& path) {
          kHowToExport);
 }
 
-void copy_folder(const fs::path& source, const fs::path& target, const fs::path& changed,
-                 std::string_view contents) {
-  fs::path whole = fs::weakly_canonical(fs::absolute(target));
-  if (!whole.has_filename()) whole = whole.parent_path();
-  const fs::path partial = fmt::format("{}.{}.partial", whole.string(), getpid());
-  try {
-    fs::create_directory(partial);
-    for (const fs::path& entry : fs::recursive_directory_iterator(
-             source, fs::directory_options::follow_directory_symlink)) {
-      const fs::path relative = entry.lexically_relative(source);
-      if (fs::is_directory(entry)) {
-        fs::create_directory(partial / relative);
-      } else if (relative != changed) {
-        fs::copy_file(entry, partial / relative);
-      }
+std::vector<fs::path> files_of_model(const fs::path& file) {
+  std::vector<fs::path> files{file};
+  const fs::path folder = fs::absolute(file).parent_path();
+  const bool checkpoint =
+      fs::exists(folder / "checkpoint") || fs::exists(fs::path(file).replace_extension(".index"));
+  if (!checkpoint && !is_saved_model(file)) return files;
+  for (const fs::path& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.filename();
+    if (fs::is_directory(entry)) {
+      if (holds_data(entry)) files.insert(files.end(), walk(entry), {});
+    } else if (checkpoint ? name == "checkpoint" || name == "graph.pbtxt" ||
+                                name.find(".data-") != std::string::npos ||
+                                fs::exists(fs::path(entry).replace_extension(".index"))
+                          : is_saved_model(entry) || name == "fingerprint.pb" ||
+                                name == "keras_metadata.pb") {
+      files.push_back(entry);
     }
-    write_file(partial / changed, contents);
-    fs::rename(partial, whole);
-  } catch (const std::exception& error) {
-    std::error_code ignored;
-    fs::remove_all(partial, ignored);
-    reject("cannot write '{}': {}", target.string(), error.what());
   }
+  return files;
+}
+
+std::vector<fs::path> graphs_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  for (auto entry = walk(folder); entry != end(entry); ++entry) {
+    if (holds_data(*entry)) entry.disable_recursion_pending();
+    const fs::path name = entry->path().extension() == ".gz" ? entry->path().stem() : entry->path();
+    for (const char* ending : {".meta", ".pb", ".pbtxt", ".graphdef"}) {
+      if (name.extension() == ending && entry->is_regular_file()) files.push_back(*entry);
+    }
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+void copy_folder(const fs::path& source, const fs::path& target, const ChangedFiles& changed) try {
+  StagedOutput output(target);
+  // A private folder stays so, and a read-only one must still take its files.
+  const auto make_folder = [](const fs::path& folder, const fs::path& like) {
+    fs::create_directory(folder);
+    fs::permissions(folder, fs::status(like).permissions() | fs::perms::owner_all);
+  };
+  make_folder(output.path(), fs::exists(target) ? target : source);
+  for (const fs::path& entry : walk(source)) {
+    const fs::path copy = output.path() / entry.lexically_relative(source);
+    const fs::path folder = entry.parent_path();
+    if (fs::is_directory(entry)) {
+      make_folder(copy, entry);
+    } else if (fs::is_other(entry)) {
+      reject("cannot write '{}': '{}' is neither a file nor a folder", target.string(),
+             entry.string());
+    } else if (changed.contains(entry)) {
+      StagedOutput::write(copy, changed.at(entry), entry);
+    } else if (const auto list = entry.filename() == "checkpoint" ? relative_checkpoint_list(folder)
+                                                                  : std::nullopt) {
+      StagedOutput::write(copy, *list, entry);
+    } else if (entry.filename() != "fingerprint.pb" || !changed.contains(saved_model_in(folder))) {
+      StagedOutput::copy(copy, entry);
+    }
+  }
+  output.commit();
+} catch (const std::system_error& error) {
+  reject("cannot write '{}': {}", target.string(), error.what());
 }
 
 }  // namespace placelab

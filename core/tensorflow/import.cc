@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "core/graph/flat_graph.h"
+#include "core/graph/interrupt.h"
 #include "core/graph/op_table.h"
 #include "core/tensorflow/values.h"
 #include "core/tensorflow/wiring.h"
@@ -68,8 +69,8 @@ class Importer {
 
   Imported run() {
     const NodeDefs& defs = parsed_.graph->node();
-    check_flat_size(defs.size());
-    Wiring wiring(false, defs.size());
+    check_flat_size(library_.empty() ? defs.size() : inlined_size(defs, 0));
+    Wiring wiring(false, defs.size(), nodes_);
     add_nodes(wiring, defs, "", {});
     std::vector<NodeId> ids;
     Imported result{wiring.finish(ids), parsed_.warnings};
@@ -101,7 +102,36 @@ class Importer {
     FunctionRef function;
     int height = 0;  // How deep its functions nest, itself included.
     bool open = false;
+    std::int64_t inlined_size = -1;
   };
+
+  Tensor value_of(const proto::Tensor& tensor) const {
+    return to_tensor(tensor, options_.all_constants ? INT64_MAX : Shape::kMaxSpelling);
+  }
+
+  // From below. A function with attributes is made anew for each call, so it must not be made to
+  // find that out. What is wrong with the calls is left for function() to say.
+  std::int64_t inlined_size(const NodeDefs& defs, int depth) {
+    std::int64_t total = defs.size();
+    const auto add_call = [&](const std::string& name) {
+      const auto found = library_.find(name);
+      if (found == library_.end() || depth > kMaxNesting) return;
+      std::int64_t& size = found->second.inlined_size;
+      if (size < 0) {
+        size = 0;
+        size = inlined_size(found->second.definition->node_def(), depth + 1);
+      }
+      check_flat_size(total += size + kNodesOfACall);
+    };
+    for (const proto::Node& def : defs) {
+      if (catalog_.signature(Symbol(def.op())) == nullptr) add_call(def.op());
+      for (const proto::AttrEntry& entry : def.attr()) {
+        if (entry.value().has_func()) add_call(entry.value().func().name());
+        for (const proto::Callee& callee : entry.value().list().func()) add_call(callee.name());
+      }
+    }
+    return total;
+  }
 
   std::optional<Attr> to_attr(const proto::Value::List& list, const Attrs& bound) {
     const auto each = [](const auto& items, const auto& convert) {
@@ -110,6 +140,11 @@ class Importer {
       return all;
     };
     if (!list.i().empty()) return std::vector<std::int64_t>(list.i().begin(), list.i().end());
+    if (!list.s().empty()) return std::vector<std::string>(list.s().begin(), list.s().end());
+    if (!list.f().empty()) return std::vector<double>(list.f().begin(), list.f().end());
+    if (!list.b().empty()) return std::vector<bool>(list.b().begin(), list.b().end());
+    if (!list.tensor().empty())
+      return each(list.tensor(), [&](const proto::Tensor& tensor) { return value_of(tensor); });
     if (!list.shape().empty()) return each(list.shape(), to_shape);
     if (!list.func().empty())
       return each(list.func(), [&](const proto::Callee& callee) {
@@ -137,7 +172,7 @@ class Importer {
       case proto::Value::kList:
         return to_attr(value.list(), bound);
       case proto::Value::kTensor:
-        return to_tensor(value.tensor(), options_.all_constants ? INT64_MAX : Shape::kMaxSpelling);
+        return value_of(value.tensor());
       case proto::Value::kFunc:
         // An optional one has no name, and a symbolic gradient may name an op.
         if (value.func().name().empty() ||
@@ -277,14 +312,17 @@ class Importer {
     node.device = Symbol(def.device());
     node.host_only =
         node.host_only || (def.has_experimental_type() && is_host_only(def.experimental_type()));
-    if (const auto edit = options_.edits.empty() ? options_.edits.end()
-                                                 : options_.edits.find({function, def.name()});
-        edit != options_.edits.end()) {
-      if (edit->second.device) node.device = Symbol(*edit->second.device);
-      for (const std::string& label : edit->second.dropped_labels)
-        std::erase(node.colocation, label);
-    }
+    edit(function, node);
     wiring.add(std::move(node), kind->ports);
+  }
+
+  void edit(const std::string& function, Node& node) const {
+    if (options_.edits.empty()) return;
+    const auto found = options_.edits.find({function, node.name});
+    if (found == options_.edits.end()) return;
+    if (found->second.device) node.device = Symbol(*found->second.device);
+    for (const std::string& label : found->second.dropped_labels)
+      std::erase(node.colocation, label);
   }
 
   void add_nodes(Wiring& wiring, const NodeDefs& defs, const std::string& function,
@@ -292,6 +330,7 @@ class Importer {
     // Most inputs are recent nodes, and so are in the cache now but would not be later.
     std::vector<int> waiting;
     for (int i = 0; i < defs.size(); ++i) {
+      if (i % 1024 == 0) poll_interrupt();
       add_node(wiring, defs[i], function, bound);
       const auto& inputs = defs[i].input();
       if (!function.empty() ||
@@ -306,24 +345,35 @@ class Importer {
     }
   }
 
-  NodeId add_boundary(Wiring& wiring, std::string name, std::string_view op, DType dtype) {
+  // `node` has its name, and any labels.
+  NodeId add_boundary(Wiring& wiring, Node node, std::string_view op, DType dtype) {
     const bool result = op == "_Retval";
-    Node node{.name = std::move(name), .op = Symbol(op), .attrs = {{"T", dtype}}, .stateful = true};
+    node.op = Symbol(op);
+    node.attrs = {{"T", dtype}};
+    node.stateful = true;
     if (!result) node.outputs = {{dtype}};
     const Ports ports{&find_op(op)->signature, result ? std::vector{dtype} : std::vector<DType>()};
     return wiring.add(std::move(node), kinds_.emplace_back(Kind{{}, ports}).ports);
   }
 
-  void add_arguments(Wiring& wiring, const Signature& signature, const Attrs& bound,
-                     Function& function) {
+  void add_arguments(Wiring& wiring, const proto::Function& def, const Signature& signature,
+                     const Attrs& bound, Function& function) {
+    // A function that was traced under colocate_with has labels on its arguments too.
+    std::map<size_t, Node> labelled;
+    for (const proto::Function::ArgEntry& arg : def.arg_attr()) {
+      for (const proto::AttrEntry& entry : arg.value().attr())
+        add_own_attr(entry, labelled[arg.key()]);
+    }
     for (const Arg& arg : signature.inputs) {
       const std::vector<DType> dtypes = dtypes_of({arg}, bound);
       std::vector<Endpoint> ports;
       for (const DType dtype : dtypes) {
-        const std::string name =
+        Node node = labelled[&arg - signature.inputs.data()];
+        node.name =
             dtypes.size() == 1 ? arg.name.str() : fmt::format("{}_{}", arg.name, ports.size());
+        edit(function.name, node);
         ports.push_back(
-            {function.arguments.emplace_back(add_boundary(wiring, name, "_Arg", dtype)), 0});
+            {function.arguments.emplace_back(add_boundary(wiring, node, "_Arg", dtype)), 0});
       }
       if (dtypes.size() != 1) wiring.name_list(arg.name.str(), std::move(ports));
     }
@@ -344,7 +394,7 @@ class Importer {
         const std::string name =
             fmt::format("{}_RetVal{}", arg.name, dtypes.size() == 1 ? "" : fmt::format("_{}", i));
         wiring.connect(
-            function.results.emplace_back(add_boundary(wiring, name, "_Retval", dtypes[i])),
+            function.results.emplace_back(add_boundary(wiring, {name}, "_Retval", dtypes[i])),
             values[i]);
       }
     }
@@ -362,8 +412,9 @@ class Importer {
       if (entry.key() == "_noinline") function->noinline = entry.value().b();
       if (entry.key() == "api_implements") function->implements = entry.value().s();
     }
-    Wiring wiring(true, def.node_def_size() + signature.inputs.size() + signature.outputs.size());
-    add_arguments(wiring, signature, bound, *function);
+    Wiring wiring(true, def.node_def_size() + signature.inputs.size() + signature.outputs.size(),
+                  nodes_);
+    add_arguments(wiring, def, signature, bound, *function);
     add_nodes(wiring, def.node_def(), function->name, bound,
               static_cast<NodeId>(function->arguments.size()));
     add_results(wiring, def, signature, bound, *function);
@@ -372,7 +423,7 @@ class Importer {
     for (auto* list : {&function->arguments, &function->results, &function->control_results}) {
       for (NodeId& id : *list) id = ids[id];
     }
-    check_flat_size(function_nodes_ += function->body.size());
+    check_flat_size(nodes_ += kNodesOfACall);
     return function;
   }
 
@@ -410,7 +461,7 @@ class Importer {
   std::unordered_map<std::string_view, Entry> library_;
   std::unordered_map<std::string_view, const proto::Op*> declared_;
   std::vector<Entry*> open_;  // The functions being made, the outermost first.
-  std::int64_t function_nodes_ = 0;
+  std::int64_t nodes_ = 0;    // Made so far, as the limit counts them.
   std::deque<Signature> signatures_;
   std::deque<Kind> kinds_;
   std::unordered_map<std::string, const Kind*> shared_kinds_;

@@ -35,6 +35,12 @@ void add_tensors(const proto::SignatureEntry::Info& info, std::vector<std::strin
   for (const auto& component : info.composite_tensor().components()) add_tensors(component, names);
 }
 
+std::string_view message_kind(const Parsed& parsed) {
+  return parsed.meta_index >= 0   ? "SavedModel"
+         : parsed.meta != nullptr ? "MetaGraphDef"
+                                  : "GraphDef";
+}
+
 bool is_within(const fs::path& inner, const fs::path& outer) {
   const fs::path relative =
       fs::weakly_canonical(fs::absolute(inner)).lexically_relative(fs::canonical(outer));
@@ -70,10 +76,7 @@ ModelFile::~ModelFile() = default;
 
 std::string ModelFile::kind() const {
   return fmt::format("{}{}{}", parsed_->gzipped ? "gzipped " : "",
-                     parsed_->text.empty() ? "" : "text ",
-                     parsed_->meta_index >= 0   ? "SavedModel"
-                     : parsed_->meta != nullptr ? "MetaGraphDef"
-                                                : "GraphDef");
+                     parsed_->text.empty() ? "" : "text ", message_kind(*parsed_));
 }
 
 std::vector<EntryPoint> ModelFile::signatures() const {
@@ -121,20 +124,43 @@ std::string ModelFile::folder_to_copy(const std::string& output) const {
   return has_more ? home.string() : "";
 }
 
-void ModelFile::check_output(const std::string& output) const try {
-  if (output.empty()) reject("it has no name");
-  const std::string folder = folder_to_copy(output);
-  if (!file_.empty() && fs::exists(output) && fs::equivalent(output, file_))
-    reject("it is the input, which is never overwritten");
-  if (folder.empty()) {
-    if (fs::is_directory(output)) reject("it is a folder, and the model is one file");
-  } else if (is_within(output, folder)) {
-    reject("it is the input or inside it, and the input is never overwritten");
-  } else if (fs::exists(output) && !(fs::is_directory(output) && fs::is_empty(output))) {
-    reject("it exists, and what it holds would be lost");
+void ModelFile::check_not_own(const std::string& path) const {
+  std::error_code missing;
+  if (file_.empty() || !fs::is_regular_file(path, missing)) return;
+  for (const fs::path& own : reading(file_, [&] { return files_of_model(file_); })) {
+    if (fs::equivalent(path, own, missing))
+      reject("writing '{}' would overwrite a file of the model. The input is never overwritten",
+             path);
   }
-} catch (const std::exception& error) {
-  reject("cannot write '{}': {}", output, error.what());
+}
+
+void ModelFile::check_output(const std::string& output) const {
+  check_not_own(output);
+  try {
+    if (output.empty()) reject("it has no name");
+    const std::string folder = folder_to_copy(output);
+    if (folder.empty()) {
+      if (fs::is_directory(output)) reject("it is a folder, and the model is one file");
+    } else if (is_within(output, folder)) {
+      reject("it is the input or inside it, and the input is never overwritten");
+    } else if (fs::exists(output) && !(fs::is_directory(output) && fs::is_empty(output))) {
+      reject("it exists, and what it holds would be lost");
+    }
+  } catch (const std::exception& error) {
+    reject("cannot write '{}': {}", output, error.what());
+  }
+  const std::string_view kind = message_kind(*parsed_);
+  check_replaceable(output, kind, [&] { return message_kind(*open(output).parsed_) == kind; });
+}
+
+std::vector<std::string> ModelFile::other_graphs(const std::string& output) const {
+  std::vector<std::string> others;
+  const std::string folder = folder_to_copy(output);
+  if (folder.empty()) return others;
+  for (const fs::path& graph : reading(folder, [&] { return graphs_in(folder); })) {
+    if (fs::absolute(graph) != fs::absolute(file_)) others.push_back(graph);
+  }
+  return others;
 }
 
 std::string ModelFile::to_bytes(const Edits& edits) {
@@ -142,12 +168,15 @@ std::string ModelFile::to_bytes(const Edits& edits) {
   return parsed_->gzipped ? gzip(bytes) : bytes;
 }
 
-void ModelFile::save(const std::string& output, const Edits& edits) {
+void ModelFile::save(const std::string& output, const Edits& edits,
+                     const std::map<std::string, std::string>& others) {
   check_output(output);
   const std::string folder = folder_to_copy(output);
   if (folder.empty()) return write_file(output, to_bytes(edits));
-  copy_folder(folder, output, fs::absolute(file_).lexically_relative(fs::absolute(folder)),
-              to_bytes(edits));
+  ChangedFiles changed(others.begin(), others.end());
+  if (!edits.empty())
+    changed[folder_.empty() ? fs::absolute(file_) : fs::path(file_)] = to_bytes(edits);
+  copy_folder(folder, output, changed);
 }
 
 }  // namespace placelab

@@ -69,11 +69,16 @@ class ModelFile {
   /// The graph, with the functions that it reaches, as if the edits had been made.
   Imported import(const Catalog& catalog, const ImportOptions& options = {}) const;
 
+  /// Throws if `path` is one of the model's own files, by any name.
+  void check_not_own(const std::string& path) const;
   /// Throws unless save() could write to `output` without harming or losing anything.
   void check_output(const std::string& output) const;
-  /// Writes a copy of what was opened, a file or a whole folder, with the edits. A failure leaves
-  /// `output` as it was. Later imports have the edits too.
-  void save(const std::string& output, const Edits& edits);
+  /// The files besides this one that may be graphs, of those that save() would copy to `output`.
+  std::vector<std::string> other_graphs(const std::string& output) const;
+  /// Writes a copy of what was opened, a file or a whole folder, with the edits, and with new
+  /// contents for some `others`. A failure leaves `output` as it was. Later imports have the edits.
+  void save(const std::string& output, const Edits& edits,
+            const std::map<std::string, std::string>& others = {});
   /// The same, in the encoding that was read.
   std::string to_bytes(const Edits& edits);
 

@@ -8,6 +8,7 @@
 #include "core/graph/error.h"
 #include "core/graph/files.h"
 #include "core/graph/graph.h"
+#include "core/graph/words.h"
 #include "core/tensorflow/gzip.h"
 #include "core/tensorflow/wrong_files.h"
 
@@ -96,6 +97,20 @@ Tags tags_of(const proto::MetaGraph& meta) {
   return {meta.meta_info_def().tags().begin(), meta.meta_info_def().tags().end()};
 }
 
+// Greater is better: plain serving, then serving on a GPU, then any other serving.
+int fitness_to_serve(const Tags& tags) {
+  return !tags.contains("serve") ? 0 : tags.size() == 1 ? 3 : tags.contains("gpu") ? 2 : 1;
+}
+
+// As typed, or as a message lists them: "[serve, gpu]".
+Tags typed_tags(const std::vector<std::string>& lists) {
+  Tags tags;
+  for (const std::string& list : lists) {
+    for (const std::string_view tag : split(list, ',')) tags.emplace(trimmed(tag, " '\"[]{}"));
+  }
+  return tags;
+}
+
 int choose_meta(const proto::SavedModel& model, const Tags& wanted,
                 std::vector<std::string>& warnings) {
   std::vector<std::string> all;
@@ -103,7 +118,8 @@ int choose_meta(const proto::SavedModel& model, const Tags& wanted,
   for (int i = 0; i < model.meta_graphs_size(); ++i) {
     const Tags tags = tags_of(model.meta_graphs(i));
     all.push_back(fmt::format("[{}]", join(tags)));
-    if (chosen < 0 && tags == (wanted.empty() ? Tags{"serve"} : wanted)) chosen = i;
+    const int best = chosen < 0 ? 0 : fitness_to_serve(tags_of(model.meta_graphs(chosen)));
+    if (wanted.empty() ? fitness_to_serve(tags) > best : chosen < 0 && tags == wanted) chosen = i;
   }
   if (all.empty()) reject("it has no graph");
   if (chosen < 0 && !wanted.empty())
@@ -160,7 +176,7 @@ void parse_model(std::string bytes, std::string_view name, const std::vector<std
   parsed.graph = dynamic_cast<proto::Graph*>(parsed.root);
   parsed.meta = dynamic_cast<proto::MetaGraph*>(parsed.root);
   if (auto* model = dynamic_cast<proto::SavedModel*>(parsed.root)) {
-    parsed.meta_index = choose_meta(*model, {tags.begin(), tags.end()}, parsed.warnings);
+    parsed.meta_index = choose_meta(*model, typed_tags(tags), parsed.warnings);
     parsed.meta = model->mutable_meta_graphs(parsed.meta_index);
   } else if (!tags.empty()) {
     reject("only a SavedModel has tags");

@@ -43,6 +43,9 @@ class Rewriter {
         edit(function.signature().name(), *function.mutable_node_def(i),
              inside<proto::Function>(body, "node_def", i));
       }
+      for (int i = 0; i < function.arg_attr_size(); ++i)
+        edit(function.signature(), *function.mutable_arg_attr(i),
+             inside<proto::Function>(body, "arg_attr", i));
     }
   }
 
@@ -67,9 +70,10 @@ class Rewriter {
     return at;
   }
 
+  template <class Message = proto::Node>
   std::optional<Range> range(const Places* places, const char* name, int index = -1) const {
     if (places == nullptr) return std::nullopt;
-    const auto found = places->GetLocationRange(field<proto::Node>(name), index);
+    const auto found = places->GetLocationRange(field<Message>(name), index);
     return found.start.line < 0 ? std::nullopt
                                 : std::optional(Range(offset(found.start), offset(found.end)));
   }
@@ -94,8 +98,8 @@ class Rewriter {
     }
   }
 
-  void drop_labels(proto::Node& node, const std::vector<std::string>& labels,
-                   const Places* places) {
+  template <class Message>
+  void drop_labels(Message& node, const std::vector<std::string>& labels, const Places* places) {
     for (int i = node.attr_size() - 1; i >= 0; --i) {
       if (node.attr(i).key() != "_class") continue;
       auto& kept = *node.mutable_attr(i)->mutable_value()->mutable_list()->mutable_s();
@@ -103,7 +107,7 @@ class Rewriter {
         kept.erase(std::remove(kept.begin(), kept.end(), std::string(kLabelPrefix) + label),
                    kept.end());
       }
-      const std::optional<Range> old = range(places, "attr", i);
+      const std::optional<Range> old = range<Message>(places, "attr", i);
       if (kept.empty()) {
         node.mutable_attr()->DeleteSubrange(i, 1);
         if (old) remove(*old);
@@ -119,6 +123,15 @@ class Rewriter {
     const auto& [device, labels] = found->second;
     if (device) set_device(node, *device, places);
     if (!labels.empty()) drop_labels(node, labels, places);
+  }
+
+  void edit(const proto::Op& function, proto::Function::ArgEntry& arg, const Places* places) {
+    if (std::cmp_greater_equal(arg.key(), function.input_arg_size())) return;
+    const auto found =
+        edits_.find({function.name(), function.input_arg(static_cast<int>(arg.key())).name()});
+    if (found == edits_.end()) return;
+    drop_labels(*arg.mutable_value(), found->second.dropped_labels,
+                inside<proto::Function::ArgEntry>(places, "value"));
   }
 
   const std::string& text_;

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <queue>
 
+#include "core/graph/flat_graph.h"
+
 namespace placelab {
 namespace {
 
@@ -17,12 +19,14 @@ std::optional<std::int64_t> to_index(std::string_view text) {
 
 }  // namespace
 
-Wiring::Wiring(bool in_function, size_t size) : in_function_(in_function) {
+Wiring::Wiring(bool in_function, size_t size, std::int64_t& total)
+    : in_function_(in_function), total_(total) {
   nodes_.reserve(size);
   ports_.reserve(size);
 }
 
 NodeId Wiring::add(Node node, const Ports& ports) {
+  check_flat_size(total_ += node_weight(ports.inputs.size(), node.outputs.size()));
   node.inputs.reserve(ports.inputs.size());
   ports_.push_back(&ports);
   return nodes_.add(std::move(node));
@@ -49,13 +53,17 @@ Endpoint Wiring::port_of(NodeId producer, std::int64_t port, std::string_view na
       reject("node '{}' has the input '{}', but that node has {} outputs", user, name,
              outputs.size());
     }
+    check_flat_size(total_ += port - std::ssize(outputs));
     outputs.resize(port + 1);
   }
   return {producer, static_cast<int>(port)};
 }
 
 std::vector<Endpoint> Wiring::resolve(std::string_view name, std::string_view user) {
-  if (const auto list = lists_.find(name); list != lists_.end()) return list->second;
+  if (const auto list = lists_.find(name); list != lists_.end()) {
+    check_flat_size(total_ += node_weight(list->second.size(), 0) - 1);
+    return list->second;
+  }
   const size_t colon = name.find(':');
   const NodeId id = producer_named(name.substr(0, colon), user);
   if (colon == std::string_view::npos) return {port_of(id, 0, name, user)};
@@ -73,6 +81,7 @@ std::vector<Endpoint> Wiring::resolve(std::string_view name, std::string_view us
     if (arg.name == output && index && *index < count)
       return {{id, first + static_cast<int>(*index)}};
     if (arg.name == rest) {
+      check_flat_size(total_ += node_weight(count, 0) - 1);
       std::vector<Endpoint> all;
       for (int i = 0; i < count; ++i) all.push_back({id, first + i});
       return all;

@@ -22,7 +22,8 @@ struct Ports {
 class Wiring {
  public:
   /// In a function an input is "argument" or "node:output:index"; elsewhere "node" or "node:port".
-  Wiring(bool in_function, size_t size);
+  /// It adds what it makes to `total`, and throws as soon as that is past the limit on nodes.
+  Wiring(bool in_function, size_t size, std::int64_t& total);
 
   /// `node` has no edges yet. Returns its position.
   NodeId add(Node node, const Ports& ports);
@@ -50,6 +51,7 @@ class Wiring {
   [[noreturn]] void reject_cycle(const std::vector<NodeId>& order) const;
 
   bool in_function_;
+  std::int64_t& total_;
   Graph nodes_;  // In the order of the file.
   std::vector<const Ports*> ports_;
   std::map<std::string, std::vector<Endpoint>, std::less<>> lists_;  // Also unknown ops' outputs.

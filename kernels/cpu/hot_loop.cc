@@ -7,8 +7,8 @@
 #include <map>
 #include <ranges>
 
+#include "core/graph/interrupt.h"
 #include "core/graph/shape_rules.h"
-#include "core/runtime/interrupt.h"
 #include "kernels/cpu/loops.h"
 
 namespace placelab {
@@ -82,7 +82,7 @@ class HotLoop {
 
   void run() const {
     for (unsigned trip = 1;; ++trip) {
-      if (trip % 1024 == 0 && check_interrupt != nullptr) check_interrupt();
+      if (trip % 1024 == 0) poll_interrupt();
       for (const auto& work : test_) work();
       if (**verdict_.data == std::byte{0}) return;
       for (const auto& work : trip_) work();

@@ -25,6 +25,9 @@ struct Launch {
 
 /// Sums each of `rows` contiguous rows of float32, float64 or int64.
 struct RowSum {
+  /// Of all rows together. Before CUDA 12.4, CUB counts them in an int, with tiles past the end.
+  static constexpr std::int64_t kMaxElements = 1 << 30;
+
   DType dtype;
   int rows;
   std::int64_t length;
@@ -56,7 +59,7 @@ class Clique {
 };
 
 /// One GPU. Calls that take a Stream, and kernels, only queue their work. Failures throw Error.
-/// Not thread-safe, but for allocate().
+/// Not thread-safe, but for allocate() and the const calls, which alone leave the card untouched.
 class Driver {
  public:
   virtual ~Driver() = default;
@@ -88,6 +91,7 @@ class Driver {
 
   // These use the compute stream.
   virtual void launch(const Launch& launch) = 0;
+  virtual std::int64_t max_sum_elements() const { return RowSum::kMaxElements; }
   virtual std::int64_t scratch_bytes(const RowSum& sum) = 0;
   virtual void sum_rows(const RowSum& sum) = 0;
   virtual void gemm(const Gemm& gemm, bool allow_tf32) = 0;

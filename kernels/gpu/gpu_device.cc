@@ -1,7 +1,5 @@
 #include "kernels/gpu/gpu_device.h"
 
-#include <climits>
-
 #include "kernels/gpu/bodies.h"
 #include "kernels/gpu/gpu_queue.h"
 
@@ -77,10 +75,6 @@ class GpuDevice final : public Backend {
   }
 
   void sum(const Tensor& x, const SumLayout& layout, Tensor& y) override {
-    if (y.size() > INT_MAX) {
-      throw Error(ErrorCode::unimplemented, "a GPU sum gives at most {} results, not {}", INT_MAX,
-                  y.size());
-    }
     Tensor rows = x;
     if (layout.inner > 1) {
       rows = Tensor::allocate(x.dtype(), {x.size()}, memory());
@@ -89,10 +83,7 @@ class GpuDevice final : public Backend {
                             std::array<int64_t, 3>{0, 2, 1}),
              rows);
     }
-    RowSum sum{x.dtype(), static_cast<int>(y.size()), layout.length, region(rows), region(y)};
-    const Tensor scratch = Tensor::allocate(DType::boolean, {queue_->scratch_bytes(sum)}, memory());
-    sum.scratch = region(scratch);
-    queue_->submit({&rows, &y, &scratch}, [&](Driver& driver) { driver.sum_rows(sum); });
+    sum_rows(rows, layout.length, y);
   }
 
   void multiply(const Gemm& gemm, const Tensor& a, const Tensor& b, Tensor& c) override {
@@ -100,6 +91,36 @@ class GpuDevice final : public Backend {
   }
 
  private:
+  // The driver takes only so many elements at once: some rows, or a piece of one.
+  void sum_rows(const Tensor& x, int64_t length, Tensor& y) {
+    const int64_t most = queue_->max_sum_elements();
+    if (length <= most) {
+      for (int64_t row = 0; row < y.size(); row += most / length)
+        sum_part(x, row * length, std::min(most / length, y.size() - row), length, y, row);
+      return;
+    }
+    const int64_t pieces = (length - 1) / most + 1;
+    Tensor parts = Tensor::allocate(x.dtype(), {y.size(), pieces}, memory());
+    for (int64_t part = 0; part < parts.size(); ++part) {
+      const int64_t begin = part % pieces * most;
+      sum_part(x, part / pieces * length + begin, 1, std::min(most, length - begin), parts, part);
+    }
+    sum_rows(parts, pieces, y);
+  }
+
+  void sum_part(const Tensor& x, int64_t from, int64_t rows, int64_t length, Tensor& y,
+                int64_t to) {
+    const int64_t width = size_of(x.dtype());
+    RowSum sum{x.dtype(),
+               static_cast<int>(rows),
+               length,
+               {x.data<std::byte>() + from * width, rows * length * width},
+               {y.data<std::byte>() + to * width, rows * width}};
+    const Tensor scratch = Tensor::allocate(DType::boolean, {queue_->scratch_bytes(sum)}, memory());
+    sum.scratch = region(scratch);
+    queue_->submit({&x, &y, &scratch}, [&](Driver& driver) { driver.sum_rows(sum); });
+  }
+
   void map_packs(int formula, const Tensor& x, const Tensor* y, Tensor& z) {
     const MapParams params{z.size(), x.size() < z.size(), y != nullptr && y->size() < z.size()};
     const int pack = pack_size(size_of(x.dtype()), size_of(z.dtype()));

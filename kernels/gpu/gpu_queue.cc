@@ -84,12 +84,12 @@ std::unique_ptr<Collective> GpuQueue::join(std::vector<std::shared_ptr<GpuQueue>
 
 GpuQueue::GpuQueue(std::string name, std::unique_ptr<Driver> driver, std::int64_t limit_bytes)
     : Memory(std::move(name), std::min(driver->capacity_bytes(), limit_bytes), INT64_MAX),
-      driver_(std::move(driver)),
-      marker_(driver_->make_event(false)) {}
+      driver_(std::move(driver)) {}
 
 GpuQueue::~GpuQueue() { trim(); }
 
 const Event& GpuQueue::mark_compute() {
+  if (!marker_) marker_ = driver_->make_event(false);
   driver_->record(*marker_, Stream::compute);
   return *marker_;
 }

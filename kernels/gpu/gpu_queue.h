@@ -33,6 +33,7 @@ class GpuQueue final : public Memory {
     queue(*driver_);
     ++launches_;
   }
+  std::int64_t max_sum_elements() const { return driver_->max_sum_elements(); }
   std::int64_t scratch_bytes(const RowSum& sum);
   std::int64_t launches() const { return launches_; }
 
@@ -69,7 +70,7 @@ class GpuQueue final : public Memory {
 
   std::mutex mutex_;
   std::unique_ptr<Driver> driver_;
-  std::unique_ptr<Event> marker_;
+  std::unique_ptr<Event> marker_;  // Made on first use, so that an idle card gets no context.
   std::array<Chunk, 4> chunks_;
   size_t chunks_taken_ = 0;
   std::uint64_t queued_ = 0;    // Counts uses of buffers on the compute stream.

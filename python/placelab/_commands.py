@@ -30,10 +30,14 @@ class Options(TypedDict, total=False):
     signature: str
     fetch: str | Sequence[str]
     batch: int
-    inputs: Mapping[str, Sequence[int | None]]
+    inputs: Mapping[str, Sequence[int | None] | str]
     loop_trips: int
     html: Path
     training: bool
+
+
+def _spelled(shape: Any) -> str:
+    return shape if isinstance(shape, str) else ",".join(map(str, shape))
 
 
 def _run(name: str, model: Any, examples: Sequence[Any], options: Options, **own: Any) -> Result:
@@ -44,7 +48,7 @@ def _run(name: str, model: Any, examples: Sequence[Any], options: Options, **own
         if value is None:
             continue
         if key == "inputs":
-            value = [f"{tensor}={','.join(map(str, shape))}" for tensor, shape in value.items()]
+            value = [f"{tensor}={_spelled(shape)}" for tensor, shape in value.items()]
         elif key in ("devices", "tags", "fetch") and isinstance(value, str):
             value = [value]
         given[key] = os.fspath(value) if isinstance(value, os.PathLike) else value

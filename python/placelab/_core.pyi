@@ -1,9 +1,14 @@
 from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from typing import Any, Protocol, TypeAlias, overload
 
 from numpy.typing import ArrayLike, NDArray
 
 version: str
+Feeds: TypeAlias = Mapping[Any, ArrayLike] | None
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
 
 class Report:
     @property
@@ -29,12 +34,13 @@ class Session:
     # An op without outputs gives None, which callers need not check for.
     @overload
     def run(
-        self, fetches: str, feeds: Mapping[str, ArrayLike] | None = None
+        self, fetches: str | Named, feeds: Feeds = None, *, feed_dict: Feeds = None
     ) -> NDArray[Any] | Any: ...
     @overload
     def run(
-        self, fetches: list[str] | tuple[str, ...], feeds: Mapping[str, ArrayLike] | None = None
+        self, fetches: list[Any] | tuple[Any, ...], feeds: Feeds = None, *, feed_dict: Feeds = None
     ) -> list[NDArray[Any] | Any]: ...
+    def close(self) -> None: ...
 
 def run(
     name: str, model: bytes, is_path: bool, options: dict[str, Any], /

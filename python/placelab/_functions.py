@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
@@ -87,6 +88,17 @@ def node_name(text: str) -> str:
 
 def stand_in(captured: Any, variable: Any) -> Any:
     """What a function has captured, as it would be on the target."""
+    # A variable that ops use only by its handle, as an optimizer's slot, is not among the
+    # function's. Of eager handles, only a variable's says what it holds.
+    held: Any = getattr(getattr(captured, "_handle_data", None), "shape_and_type", ())
+    if variable is None and captured.dtype == tf.resource and len(held) == 1:
+        name = re.search(r'ResourceHandle\(name="(.*?)(/\d+)?"', repr(captured))
+        variable = SimpleNamespace(
+            device=captured.device,
+            dtype=tf.as_dtype(held[0].dtype),
+            shape=tf.TensorShape(held[0].shape),
+            name=name[1] if name else "Variable",
+        )
     if variable is not None:
         # Without a GPU here, a variable that asked for CPU:0 looks like one that did not ask.
         by_default = "GPU:0" if tf.config.list_logical_devices("GPU") else "CPU:0"

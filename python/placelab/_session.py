@@ -1,6 +1,8 @@
+from __future__ import annotations
+
 import operator
 import os
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +10,9 @@ from numpy.typing import NDArray
 from placelab import _core
 from placelab._errors import Error
 from placelab._models import serialize
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class Session(_core.Session):
@@ -31,6 +36,12 @@ class Session(_core.Session):
         counts = operator.index(virtual_gpus), None if gpus is None else operator.index(gpus)
         options = str(policy), bool(soft), os.fspath(machine), bool(fuse)
         super().__init__(*serialize(graph_def), *counts, *options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
 
 def convert(value: Any, name: str, dtype: str) -> NDArray[Any]:

@@ -200,3 +200,16 @@ def test_the_public_names_are_these():
 def test_a_path_is_not_cut_at_a_null_character(tmp_path):
     with pytest.raises(placelab.Error, match="null"):
         placelab.explain(ROOT, html=f"{tmp_path}/a\0b.html")
+
+
+def test_a_session_is_used_as_tensorflows_is():
+    with placelab.Session(ROOT, gpus=0) as session:
+        assert session.run("y:0", feed_dict={"x:0": [4]}).tolist() == [2]
+        with pytest.raises(TypeError, match="only one"):
+            session.run("y", {"x": [4]}, feed_dict={"x": [9]})
+    with pytest.raises(placelab.Error, match="closed"):
+        session.run("y", {"x": [4]})
+
+
+def test_a_shape_may_be_text():
+    assert placelab.explain(ROOT, inputs={"x": "12"}).nodes[0]["outputs"] == ["float32[12]"]

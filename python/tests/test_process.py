@@ -47,3 +47,14 @@ def test_the_program_may_end_while_a_daemon_thread_runs_steps():
     script = "began = threading.Event()\ndef work():\n  while step(): began.set()\n"
     script += "threading.Thread(target=work, daemon=True).start(); began.wait()"
     assert python(script) == (0, "")
+
+
+@pytest.mark.parametrize("command", ["fix", "optimize"])
+def test_ctrl_c_ends_a_command(tmp_path, command):
+    """The handler runs while the command does, or else the copy would be written."""
+    chain = "".join(node(f"n{i + 1}", "Neg", f"n{i}", T=FLOAT) for i in range(200_000))
+    (tmp_path / "big").write_text(placeholder("n0", 4) + chain)
+    script = "signal.signal(signal.SIGALRM, signal.default_int_handler)\n"
+    script += f"os.chdir({str(tmp_path)!r}); signal.setitimer(signal.ITIMER_REAL, 0.05)\n"
+    script += f"try: placelab.{command}('big', output='out')\n"
+    assert python(script + "except KeyboardInterrupt: print(os.listdir())") == (0, "['big']\n")

@@ -158,3 +158,32 @@ def test_a_function_is_never_handed_back_without_its_weights(tmp_path):
     assert placelab.optimize(function).model is None
     with pytest.raises(TypeError, match="SavedModel"):
         placelab.fix(function, output=tmp_path / "out")
+
+
+def test_a_variable_that_is_used_only_by_its_handle_is_no_table():
+    weights, slot = tf.Variable(X, name="weights"), tf.Variable(X, name="slot")
+    handle = slot.handle
+
+    @tf.function
+    def step(x):
+        tf.raw_ops.ResourceApplyAdagrad(var=weights.handle, accum=handle, lr=0.1, grad=x + weights)
+
+    result = placelab.explain(step, X)
+    assert result.placed
+    assert devices(result)["slot"] == devices(result)["ResourceApplyAdagrad"] == "GPU:0"
+
+
+def test_a_session_takes_tensors_for_their_names():
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.float32)
+        y = tf.sqrt(x)
+    assert placelab.Session(graph, gpus=0).run([y], feed_dict={x: 9}) == [3]
+
+
+def test_a_recurrent_layers_gradient_has_its_trips_and_shapes():
+    model = keras.Sequential([keras.Input((37, 3)), keras.layers.LSTM(5, recurrent_dropout=0.1)])
+    model.compile("sgd", "mse")
+    specs = tf.TensorSpec([None, 37, 3]), tf.TensorSpec([None, 5])
+    step = placelab.explain(model, *specs, training=True, batch=8, machine="t4")["step"]
+    assert (step["unknowns"], step["fits"]) == ([], True)
+    assert "in 37 trips" in str(step["assumptions"])

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <cstring>
 
+#include "core/graph/words.h"
 #include "scenarios/harness/faults.h"
 #include "scenarios/harness/picture.h"
 
@@ -144,11 +145,13 @@ int main(int argc, char** argv) {
   app.add_option("--faults", faults,
                  "Instead, fail up to this many of each step's GPU calls in turn");
   app.add_flag("--quiet", options.quiet, "List only the failures");
+  read_integers_as_decimal(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
+  check_results_path(options.output);
   return faults > 0 ? run_faults(options.names, faults) : run_all(options);
 }
 

@@ -34,6 +34,12 @@ Json machine() {
 
 }  // namespace
 
+void check_results_path(const std::string& path) {
+  check_replaceable(path, "result file", [&] {
+    return Json::parse(read_text_file(path, 1 << 30), nullptr, false).contains("machine");
+  });
+}
+
 void write_results(const std::string& path, const char* kind, Json content) {
   const Json file = {{"format", 1}, {"machine", machine()}, {kind, std::move(content)}};
   write_file(path, file.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");

@@ -3,7 +3,9 @@
 #include <cublas_v2.h>
 
 #include <array>
+#include <atomic>
 #include <cstdio>
+#include <mutex>
 #include <set>
 #include <vector>
 
@@ -58,20 +60,12 @@ cudaEvent_t handle_of(const Event& event) {
 class CudaDriver final : public Driver {
  public:
   explicit CudaDriver(int ordinal) : ordinal_(ordinal) {
-    use();
     check(cudaGetDeviceProperties(&properties_, ordinal), "cudaGetDeviceProperties");
-    for (auto& stream : streams_) {
-      // Not blocking, so that another library's use of the default stream does not stall ours.
-      cudaStream_t made = nullptr;
-      check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
-      stream.reset(made);
-    }
-    open_blas();
   }
 
   // cublasDestroy needs the handle's own card to be current.
   ~CudaDriver() override {
-    if (cudaSetDevice(ordinal_) != cudaSuccess) forget_error();
+    if (streams_[0] && cudaSetDevice(ordinal_) != cudaSuccess) forget_error();
   }
 
   std::string description() const override {
@@ -190,22 +184,24 @@ class CudaDriver final : public Driver {
   std::unique_ptr<Clique> join(std::span<Driver* const> members) override {
     std::vector<int> ordinals;
     std::vector<cudaStream_t> streams;
-    for (const Driver* member : members) {
+    for (Driver* member : members) {
       ordinals.push_back(static_cast<const CudaDriver*>(member)->ordinal_);
-      streams.push_back(static_cast<const CudaDriver*>(member)->use(Stream::compute));
+      streams.push_back(static_cast<CudaDriver*>(member)->use(Stream::compute));
     }
     return make_nccl_clique(ordinals, std::move(streams));
   }
 
  private:
-  // The current card belongs to the thread, and any thread may call.
-  cudaStream_t use(Stream stream = Stream::compute) const {
+  // The current card belongs to the thread, and any thread may call. The first call makes the
+  // card's context, which takes hundreds of MiB there.
+  cudaStream_t use(Stream stream = Stream::compute) {
     check(cudaSetDevice(ordinal_), "cudaSetDevice");
+    if (!ready_.load(std::memory_order_acquire)) open();
     return streams_[static_cast<size_t>(stream)].get();
   }
 
   // Without direct access, CUDA stages a peer copy through the host by itself.
-  void enable_access(int other) const {
+  void enable_access(int other) {
     use();
     int possible = 0;
     check(cudaDeviceCanAccessPeer(&possible, ordinal_, other), "cudaDeviceCanAccessPeer");
@@ -217,18 +213,30 @@ class CudaDriver final : public Driver {
     check(status, "cudaDeviceEnablePeerAccess");
   }
 
-  // At the start, since later the cache of buffers may have left it no memory.
-  void open_blas() {
+  // cuBLAS comes now too, since later the cache of buffers may have left it no memory.
+  void open() {
+    const std::scoped_lock lock(opening_);
+    if (ready_) return;
+    for (auto& stream : streams_) {
+      // Not blocking, so that another library's use of the default stream does not stall ours.
+      cudaStream_t made = nullptr;
+      check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+      stream.reset(made);
+    }
     cublasHandle_t made = nullptr;
     check(cublasCreate(&made), "cublasCreate");
     blas_.reset(made);
-    check(cublasSetStream(made, use(Stream::compute)), "cublasSetStream");
+    check(cublasSetStream(made, streams_[static_cast<size_t>(Stream::compute)].get()),
+          "cublasSetStream");
     // Otherwise a split float16 product may add its parts in float16.
     check(cublasSetMathMode(made, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
           "cublasSetMathMode");
+    ready_ = true;
   }
 
   int ordinal_;
+  std::mutex opening_;
+  std::atomic<bool> ready_ = false;
   cudaDeviceProp properties_{};
   std::array<Owned<cudaStream_t, cudaStreamDestroy>, 2> streams_;
   Owned<cublasHandle_t, cublasDestroy> blas_;

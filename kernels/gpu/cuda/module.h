@@ -37,7 +37,8 @@ struct CudaFacts {
 class CudaModule {
  public:
   virtual ~CudaModule() = default;
-  /// Fills in what the CUDA runtime knows. It makes a context on each card.
+  /// Fills in what the CUDA runtime knows. It makes a context only on a card that NVML cannot
+  /// vouch for.
   virtual void probe(CudaFacts& facts) const = 0;
   virtual std::unique_ptr<Driver> open(int ordinal) const = 0;
 };

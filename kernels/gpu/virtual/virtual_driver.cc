@@ -154,6 +154,9 @@ class VirtualDriver final : public Driver {
     run(launch.buffers, kGridWork.at(launch.body)(launch));
   }
 
+  std::int64_t max_sum_elements() const override {
+    return faults_ ? faults_->max_sum_elements : RowSum::kMaxElements;
+  }
   std::int64_t scratch_bytes(const RowSum& /*sum*/) override { return kScratchBytes; }
 
   void sum_rows(const RowSum& sum) override {
@@ -161,6 +164,8 @@ class VirtualDriver final : public Driver {
     require(sum.scratch.bytes >= kScratchBytes && sum.length > 0 && sum.out.bytes == out_bytes &&
                 sum.in.bytes == out_bytes * sum.length,
             "virtual GPU: a sum's buffers do not fit {} rows of {}", sum.rows, sum.length);
+    require(sum.rows * sum.length <= max_sum_elements(),
+            "virtual GPU: {} rows of {} are too many for one sum", sum.rows, sum.length);
     run({sum.in, sum.scratch, sum.out}, [sum] {
       visit_dtype(sum.dtype, [&]<class T>(T) {
         if constexpr (sizeof(T) >= 4) {

@@ -36,6 +36,21 @@ TEST(VirtualGpu, PoisonsFreshMemoryAndDefersWork) {
   EXPECT_EQ(*region.as<float>(), 0);
 }
 
+TEST(VirtualGpu, SumsMoreElementsThanOneCallTakes) {
+  const auto faults = std::make_shared<Faults>();
+  faults->max_sum_elements = 7;
+  Eager eager(with_faults(faults));
+  for (const std::int64_t length : {1, 3, 7, 8, 100}) {
+    std::vector<double> values(5 * length);
+    std::iota(values.begin(), values.end(), 1);
+    const EagerTensor sums = eager.sum(eager.constant(Tensor::of({5, length}, values)), {{1}});
+    EXPECT_TRUE(sums.placement().is_on("GPU"));
+    const std::vector<double> found = eager.fetch(sums).to_doubles();
+    for (int row = 0; row < 5; ++row)
+      EXPECT_EQ(found[row], row * length * length + length * (length + 1) / 2) << length;
+  }
+}
+
 TEST(VirtualGpu, RejectsWhatARealOneWouldGetWrongQuietly) {
   const auto driver = make_virtual_driver(1024);
   const auto other = make_virtual_driver(1024);
