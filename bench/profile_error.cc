@@ -6,9 +6,9 @@
 #include <map>
 #include <sstream>
 
+#include "core/base/files.h"
 #include "core/cost/op_time.h"
-#include "core/graph/files.h"
-#include "core/graph/op_table.h"
+#include "core/ops/record.h"
 
 namespace placelab {
 namespace {

@@ -7,10 +7,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "core/base/error.h"
+#include "core/base/files.h"
 #include "core/cost/search.h"
 #include "core/cost/simulator.h"
-#include "core/graph/error.h"
-#include "core/graph/files.h"
 
 namespace placelab {
 namespace {

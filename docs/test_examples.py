@@ -44,7 +44,7 @@ def test_no_example_is_in_a_language_that_is_not_run():
 
 @pytest.mark.parametrize("session", examples("console"), ids=lambda code: code.splitlines()[0])
 def test_console(session, prefix, tmp_path):
-    (tmp_path / "testing").symlink_to(ROOT / "testing")
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
     environment = os.environ | {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"}
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.M):
         done = subprocess.run(

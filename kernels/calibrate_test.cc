@@ -1,6 +1,6 @@
 #include "kernels/calibrate.h"
 
-#include "testing/testing.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

@@ -1,8 +1,8 @@
 #include "kernels/registry.h"
 
-#include "core/graph/op_table.h"
-#include "core/tensorflow/catalogs.h"
-#include "testing/testing.h"
+#include "core/ops/record.h"
+#include "tests/testing.h"
+#include "tools/tensorflow/catalogs.h"
 
 namespace placelab {
 namespace {

@@ -200,7 +200,7 @@ def test_ratios_to_peers_are_plotted_and_a_miss_is_marked(tmp_path):
 
 
 def test_results_of_format_1_open_whole(tmp_path):
-    path = Path(__file__).parents[1] / "testing/stored/1/results.json"
+    path = Path(__file__).parents[1] / "tests/stored/1/results.json"
     loaded, stored = results.load(path), json.loads(path.read_text())
     assert [(p.x, p.time_us) for p in loaded.sweeps[0].points] == [
         (p["x"], p["time_us"]) for p in stored["sweeps"][0]["points"]
@@ -211,6 +211,6 @@ def test_results_of_format_1_open_whole(tmp_path):
 
 def test_the_stored_results_open():
     stored = [
-        results.load(path) for path in (Path(__file__).parents[1] / "results").rglob("*.json")
+        results.load(path) for path in (Path(__file__).parents[1] / "bench/results").rglob("*.json")
     ]
     assert any(result.sweeps for result in stored)

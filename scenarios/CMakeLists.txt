@@ -4,7 +4,7 @@ add_library(placelab_harness STATIC
   harness/graphs.cc harness/network.cc harness/result_file.cc harness/training.cc)
 set_property(SOURCE harness/training.cc PROPERTY COMPILE_DEFINITIONS
   PLACELAB_WITH_MPI=$<IF:$<TARGET_EXISTS:placelab_mpi>,true,false>)
-target_link_libraries(placelab_harness PUBLIC placelab nlohmann_json::nlohmann_json CLI11::CLI11)
+target_link_libraries(placelab_harness PUBLIC placelab_tools placelab nlohmann_json::nlohmann_json CLI11::CLI11)
 set_property(SOURCE harness/result_file.cc PROPERTY COMPILE_DEFINITIONS
   PLACELAB_VERSION="${PROJECT_VERSION}"
   PLACELAB_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

@@ -1,7 +1,7 @@
 #include "core/placement/placement.h"
-#include "core/tensorflow/catalogs.h"
-#include "core/tensorflow/model_file.h"
 #include "scenarios/harness/scenario.h"
+#include "tools/tensorflow/catalogs.h"
+#include "tools/tensorflow/model_file.h"
 
 namespace placelab::scenarios {
 namespace {

@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "core/cost/profile.h"
-#include "core/graph/files.h"
 #include "scenarios/harness/scenario.h"
+#include "tools/files/write.h"
 
 namespace placelab::scenarios {
 

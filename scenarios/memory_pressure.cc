@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "core/graph/memory.h"
+#include "core/base/memory.h"
 #include "scenarios/harness/scenario.h"
 
 namespace placelab::scenarios {

@@ -1,6 +1,6 @@
 #include "core/placement/placement.h"
-#include "core/tensorflow/catalogs.h"
 #include "scenarios/harness/scenario.h"
+#include "tools/tensorflow/catalogs.h"
 
 namespace placelab::scenarios {
 

@@ -2,7 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "bench/sweeps/runner.h"
-#include "core/graph/words.h"
+#include "tools/cli/decimal.h"
 
 namespace placelab::bench {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "core/cost/list_schedule.h"
+#include "core/base/text.h"
+#include "core/cost/first_guesses.h"
 #include "core/cost/search.h"
 #include "core/cost/simulator.h"
 #include "core/cost/task_groups.h"
-#include "core/graph/words.h"
 
 namespace placelab {
 namespace {

@@ -1,8 +1,8 @@
 // Internal. How long an op's work takes on a device.
 #pragma once
 
-#include "core/cost/op_cost.h"
 #include "core/cost/profile.h"
+#include "core/ops/work.h"
 
 namespace placelab {
 

@@ -6,10 +6,10 @@
 #include <set>
 
 #include "builtin_profiles.h"
-#include "core/graph/error.h"
-#include "core/graph/files.h"
-#include "core/graph/strict_json.h"
-#include "core/graph/words.h"
+#include "core/base/error.h"
+#include "core/base/files.h"
+#include "core/base/strict_json.h"
+#include "core/base/text.h"
 
 namespace placelab {
 namespace {

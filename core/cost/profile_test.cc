@@ -1,7 +1,7 @@
 #include "core/cost/profile.h"
 
-#include "core/graph/files.h"
-#include "testing/testing.h"
+#include "tests/testing.h"
+#include "tools/files/write.h"
 
 namespace placelab {
 namespace {

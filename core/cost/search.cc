@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "core/cost/list_schedule.h"
+#include "core/cost/first_guesses.h"
 #include "core/cost/moves.h"
 #include "core/cost/simulator.h"
 

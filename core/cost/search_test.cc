@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "core/cost/list_schedule.h"
+#include "core/cost/first_guesses.h"
 #include "core/cost/simulator.h"
-#include "testing/testing.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "core/graph/interrupt.h"
+#include "core/base/interrupt.h"
 
 namespace placelab {
 namespace {

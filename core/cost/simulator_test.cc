@@ -1,8 +1,8 @@
 #include "core/cost/simulator.h"
 
 #include "core/cost/step_tasks.h"
-#include "testing/random_graph.h"
-#include "testing/testing.h"
+#include "tests/random_graph.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

@@ -1,11 +1,11 @@
 #include "core/cost/step_tasks.h"
 
+#include "core/base/interrupt.h"
 #include "core/cost/machine.h"
 #include "core/cost/op_time.h"
 #include "core/cost/task_groups.h"
-#include "core/graph/interrupt.h"
-#include "core/graph/op_table.h"
-#include "core/shapes/rules.h"
+#include "core/ops/facts.h"
+#include "core/ops/record.h"
 
 namespace placelab {
 namespace {

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "core/cost/estimate.h"
-#include "core/cost/op_cost.h"
 #include "core/cost/profile.h"
 #include "core/cost/task_graph.h"
-#include "core/placement/plan.h"
+#include "core/ops/work.h"
+#include "core/plan/plan.h"
 
 namespace placelab {
 

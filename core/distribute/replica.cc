@@ -1,5 +1,5 @@
 #include "core/distribute/aggregation.h"
-#include "core/distribute/shared.h"
+#include "core/distribute/strategy_state.h"
 
 namespace placelab {
 

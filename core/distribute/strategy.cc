@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "core/distribute/aggregation.h"
-#include "core/distribute/shared.h"
+#include "core/distribute/strategy_state.h"
 #include "core/placement/target.h"
 
 namespace placelab {

@@ -5,7 +5,7 @@
 #include "kernels/gpu/gpu_device.h"
 #include "kernels/gpu/virtual/virtual_driver.h"
 #include "kernels/registry.h"
-#include "testing/testing.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

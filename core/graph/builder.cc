@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "core/graph/op_table.h"
+#include "core/ops/record.h"
 
 namespace placelab {
 namespace {

@@ -1,7 +1,7 @@
 // The part of GraphBuilder that turns lambdas into functions.
 #include "core/graph/builder.h"
-#include "core/graph/op_table.h"
-#include "core/graph/shape_rules.h"
+#include "core/ops/record.h"
+#include "core/ops/shape_math.h"
 
 namespace placelab {
 namespace {

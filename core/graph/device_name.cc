@@ -6,8 +6,8 @@
 #include <charconv>
 #include <vector>
 
-#include "core/graph/error.h"
-#include "core/graph/words.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
 
 namespace placelab {
 namespace {

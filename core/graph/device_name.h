@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/graph/symbol.h"
+#include "core/base/symbol.h"
 
 namespace placelab {
 

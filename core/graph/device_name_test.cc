@@ -1,6 +1,6 @@
 #include "core/graph/device_name.h"
 
-#include "testing/testing.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/graph/error.h"
+#include "core/base/error.h"
 
 namespace placelab {
 namespace {

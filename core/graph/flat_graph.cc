@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "core/graph/large_vector.h"
+#include "core/base/large_vector.h"
 
 namespace placelab {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/graph/graph.h"
 
-#include "core/graph/large_vector.h"
+#include "core/base/large_vector.h"
 
 namespace placelab {
 

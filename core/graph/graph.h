@@ -7,8 +7,8 @@
 
 #include <vector>
 
+#include "core/base/name_index.h"
 #include "core/graph/attrs.h"
-#include "core/graph/name_index.h"
 
 namespace placelab {
 

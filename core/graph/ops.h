@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/base/scope.h"
 #include "core/graph/attrs.h"
-#include "core/graph/scope.h"
 
 namespace placelab {
 

@@ -1,6 +1,6 @@
 #include "core/graph/plumbing.h"
 
-#include "core/graph/op_table.h"
+#include "core/ops/record.h"
 
 namespace placelab {
 

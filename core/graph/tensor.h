@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/graph/memory.h"
+#include "core/base/memory.h"
 #include "core/graph/shape.h"
 
 namespace placelab {

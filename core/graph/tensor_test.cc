@@ -1,7 +1,7 @@
 #include <bit>
 #include <cmath>
 
-#include "testing/testing.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/graph/graph.h"
-#include "core/graph/signature.h"
+#include "core/ops/signature.h"
 
 namespace placelab {
 

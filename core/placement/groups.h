@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/graph/large_vector.h"
+#include "core/base/large_vector.h"
 #include "core/placement/target.h"
 
 namespace placelab {

@@ -1,7 +1,7 @@
 #include <regex>
 
 #include "core/placement/placement.h"
-#include "testing/testing.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

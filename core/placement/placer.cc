@@ -1,7 +1,7 @@
 #include "core/placement/placer.h"
 
+#include "core/base/interrupt.h"
 #include "core/graph/consumers.h"
-#include "core/graph/interrupt.h"
 #include "core/placement/constraints.h"
 #include "core/placement/problems.h"
 

@@ -1,5 +1,5 @@
 #include "core/placement/placement.h"
-#include "testing/testing.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

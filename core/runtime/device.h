@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "core/base/scope.h"
 #include "core/graph/device_name.h"
-#include "core/graph/scope.h"
 #include "core/graph/tensor.h"
 
 namespace placelab {

@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <map>
 
-#include "core/graph/op_table.h"
-#include "core/graph/words.h"
+#include "core/base/text.h"
+#include "core/ops/record.h"
 #include "core/placement/eager_choice.h"
 #include "core/runtime/kernel.h"
 #include "core/runtime/recorder.h"

@@ -1,4 +1,4 @@
-#include "testing/testing.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/graph/interrupt.h"
+#include "core/base/interrupt.h"
 
 namespace placelab {
 namespace {

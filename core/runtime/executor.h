@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/placement/plan.h"
+#include "core/plan/plan.h"
 #include "core/runtime/devices.h"
 #include "core/runtime/kernel.h"
 #include "core/runtime/recorder.h"

@@ -1,6 +1,6 @@
 #include "core/runtime/kernel.h"
 
-#include "core/graph/op_table.h"
+#include "core/ops/record.h"
 
 namespace placelab {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "core/placement/plan.h"
+#include "core/plan/plan.h"
 #include "core/runtime/device.h"
 #include "core/runtime/resources.h"
 

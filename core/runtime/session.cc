@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "core/placement/folding.h"
+#include "core/plan/folding.h"
 #include "core/runtime/cost_planner.h"
 #include "core/runtime/executor.h"
 

@@ -1,8 +1,8 @@
 #include <thread>
 
 #include "core/placement/placement.h"
-#include "testing/random_graph.h"
-#include "testing/testing.h"
+#include "tests/random_graph.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "core/graph/shape_rules.h"
+#include "core/ops/shape_math.h"
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/parallel.h"
 

@@ -2,7 +2,7 @@
 #include <cstring>
 #include <random>
 
-#include "testing/testing.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

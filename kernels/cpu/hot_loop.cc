@@ -7,8 +7,8 @@
 #include <map>
 #include <ranges>
 
-#include "core/graph/interrupt.h"
-#include "core/graph/shape_rules.h"
+#include "core/base/interrupt.h"
+#include "core/ops/shape_math.h"
 #include "kernels/cpu/loops.h"
 
 namespace placelab {

@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "core/graph/error.h"
-#include "core/graph/memory.h"
-#include "core/graph/words.h"
+#include "core/base/error.h"
+#include "core/base/memory.h"
+#include "core/base/text.h"
 
 namespace placelab {
 namespace {

@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "core/graph/error.h"
+#include "core/base/error.h"
 #include "kernels/cpu/parallel.h"
 
 namespace placelab {

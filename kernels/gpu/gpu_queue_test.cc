@@ -1,6 +1,6 @@
 #include "kernels/backend.h"
 #include "kernels/formulas.h"
-#include "testing/testing.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

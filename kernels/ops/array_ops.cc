@@ -1,5 +1,5 @@
 // Ops that make tensors or move their elements.
-#include "core/graph/shape_rules.h"
+#include "core/ops/shape_math.h"
 #include "kernels/backend.h"
 #include "kernels/registry.h"
 

@@ -1,5 +1,5 @@
-#include "testing/kernel_test.h"
-#include "testing/testing.h"
+#include "tests/kernel_test.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/graph/shape_rules.h"
+#include "core/ops/shape_math.h"
 #include "kernels/backend.h"
 #include "kernels/formulas.h"
 #include "kernels/registry.h"

@@ -1,6 +1,6 @@
 #include "kernels/cpu/loops.h"
-#include "testing/kernel_test.h"
-#include "testing/testing.h"
+#include "tests/kernel_test.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

@@ -3,7 +3,7 @@
 #include <climits>
 #include <random>
 
-#include "core/graph/shape_rules.h"
+#include "core/ops/shape_math.h"
 #include "kernels/backend.h"
 #include "kernels/formulas.h"
 #include "kernels/registry.h"

@@ -1,6 +1,6 @@
 #include "kernels/generators.h"
-#include "testing/kernel_test.h"
-#include "testing/testing.h"
+#include "tests/kernel_test.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

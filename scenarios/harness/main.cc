@@ -5,9 +5,9 @@
 #include <CLI/CLI.hpp>
 #include <cstring>
 
-#include "core/graph/words.h"
 #include "scenarios/harness/faults.h"
 #include "scenarios/harness/picture.h"
+#include "tools/cli/decimal.h"
 
 namespace placelab::scenarios {
 namespace {

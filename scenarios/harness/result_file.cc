@@ -4,11 +4,12 @@
 
 #include <cstdlib>
 
-#include "core/graph/files.h"
-#include "core/graph/words.h"
+#include "core/base/files.h"
+#include "core/base/text.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/gpu/discovery.h"
+#include "tools/files/write.h"
 
 namespace placelab::scenarios {
 namespace {

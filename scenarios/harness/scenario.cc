@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "core/graph/files.h"
-#include "core/tensorflow/catalogs.h"
-#include "core/tensorflow/model_file.h"
+#include "tools/files/write.h"
+#include "tools/tensorflow/catalogs.h"
+#include "tools/tensorflow/model_file.h"
 
 namespace placelab::scenarios {
 

@@ -17,7 +17,7 @@ int nvmlDeviceGetMemoryInfo(void* /*card*/, unsigned long long* total_free_used)
 #else
 #include <gtest/gtest.h>
 
-#include "core/graph/error.h"
+#include "core/base/error.h"
 #include "kernels/gpu/cuda/device_code.h"
 #include "kernels/gpu/cuda/module.h"
 

@@ -6,7 +6,7 @@
 
 #include <cstdio>
 
-#include "core/graph/error.h"
+#include "core/base/error.h"
 
 namespace placelab {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-#include "core/graph/error.h"
+#include "core/base/error.h"
 
 namespace placelab {
 namespace {

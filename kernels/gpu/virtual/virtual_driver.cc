@@ -5,9 +5,9 @@
 #include <mutex>
 #include <random>
 
-#include "core/graph/error.h"
-#include "core/graph/memory.h"
-#include "core/graph/words.h"
+#include "core/base/error.h"
+#include "core/base/memory.h"
+#include "core/base/text.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/gpu/bodies.h"

@@ -4,8 +4,8 @@
 #include "kernels/gpu/bodies.h"
 #include "kernels/gpu/gpu_device.h"
 #include "kernels/registry.h"
-#include "testing/random_graph.h"
-#include "testing/testing.h"
+#include "tests/random_graph.h"
+#include "tests/testing.h"
 
 namespace placelab {
 namespace {

@@ -1,0 +1,29 @@
+if(PLACELAB_HARNESS)
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+endif()
+
+# placelab_tests(NAME SOURCE...): one GoogleTest program, with a ctest for each of its tests.
+function(placelab_tests name)
+  if(NOT PLACELAB_HARNESS)
+    return()
+  endif()
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE placelab_tools placelab GTest::gmock GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -Og -Wno-maybe-uninitialized) # Builds in a third of the time.
+  gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
+endfunction()
+
+# scripts/setup installs these packages for the system's Python, which PATH may not name.
+set(PLACELAB_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python with matplotlib, Jinja2 and pytest")
+
+# placelab_pytest(NAME FOLDER PYTHON [VARIABLE=VALUE...]): one ctest, with that label, for a folder's tests.
+function(placelab_pytest name folder python)
+  if(NOT PLACELAB_HARNESS)
+    return()
+  endif()
+  add_test(NAME ${name}
+    COMMAND ${CMAKE_COMMAND} -E env ${ARGN} ${python} -B -m pytest -q -rs -p no:cacheprovider
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  set_tests_properties(${name} PROPERTIES LABELS ${name})
+endfunction()

@@ -1,0 +1,22 @@
+// Internal. Which part of a model is one step, and what it is fed.
+#pragma once
+
+#include "core/plan/plan.h"
+#include "tools/analysis/options.h"
+#include "tools/tensorflow/model_file.h"
+
+namespace placelab {
+
+struct ModelStep {
+  std::string title;  ///< Such as "the signature 'serving_default'".
+  PlanRequest request;
+  std::map<Endpoint, Shape> shapes;  ///< What `batch` and `inputs` say of the feeds.
+  std::vector<std::string> other_signatures;
+};
+
+/// The fetches or the signature that were asked for. Otherwise the serving signature, the
+/// `train_op` collection, or else every last node but for savers and initialisers.
+/// Throws for a name or a shape that does not fit the model.
+ModelStep choose_step(const ModelFile& file, const Graph& graph, const ModelOptions& options);
+
+}  // namespace placelab

@@ -1,0 +1,43 @@
+// Internal.
+#pragma once
+
+#include "tools/analysis/feeds_and_fetches.h"
+
+namespace placelab {
+
+/// A model, placed on a target, with one step of it planned. It does not refer to the file.
+struct Analysis {
+  ModelOptions options;
+  std::string path;
+  std::string kind;
+  Imported imported;
+  ModelStep step;
+  Placement placement;
+
+  // The rest is empty if the model cannot be placed.
+  Plan plan;
+  std::vector<NodeId> step_nodes;   ///< Flat and in order, without plumbing.
+  std::vector<const Step*> copies;  ///< In `plan`.
+  std::vector<NodeId> folded;
+
+  Analysis(const ModelFile& file, const ModelOptions& options, const Target& target,
+           const Edits& edits = {});
+  Analysis(const Analysis&) = delete;
+  Analysis& operator=(const Analysis&) = delete;
+
+  bool placed() const { return placement.problems.empty(); }
+  const FlatNode& node(NodeId id) const { return placement.graph.nodes[id]; }
+  /// By flat node, whether it is among `ids`.
+  std::vector<bool> marks(const std::vector<NodeId>& ids) const {
+    std::vector<bool> marked(placement.nodes.size());
+    for (const NodeId id : ids) marked[id] = true;
+    return marked;
+  }
+  PlaceOptions place_options() const { return placelab::place_options(imported.graph, options); }
+  /// Where `source` is in the file.
+  NodeKey key(Source source) const;
+};
+
+NodeKey key_of(const Graph& graph, const FlatGraph& flat, Source source);
+
+}  // namespace placelab

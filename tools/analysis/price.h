@@ -1,0 +1,33 @@
+// Internal.
+#pragma once
+
+#include "core/cost/simulator.h"
+#include "core/cost/step_tasks.h"
+#include "tools/analysis/placed_model.h"
+
+namespace placelab {
+
+/// The machine that was asked for, or the default one, with the host that was.
+Profile choose_profile(const ModelOptions& options);
+/// The same, or nothing if neither a machine nor a host was asked for.
+std::optional<Profile> asked_profile(const ModelOptions& options);
+
+struct PricedStep : Price {
+  StepTasks step;
+  /// Why the figures are not the step's own, as clauses. No advice may rest on them if there is
+  /// any.
+  std::vector<std::string> unknowns;
+  bool has_guesses =
+      false;                ///< Some loop's trips. Otherwise the figures are the least they can be.
+  bool is_partial = false;  ///< Some size, or some work, is left out.
+  /// Empty if something unknown could decide it.
+  std::optional<bool> certainly_fits;
+};
+
+/// The step of a model that is placed, simulated as it is placed.
+PricedStep price_step(const Analysis& analysis, const Profile& profile);
+
+/// The ops of the step whose inputs have known sizes, and whose results do not, in order.
+std::vector<std::string_view> ops_that_lose_shapes(const Analysis& analysis);
+
+}  // namespace placelab

@@ -1,0 +1,47 @@
+// Internal. Small helpers for text that people read.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+
+namespace placelab {
+
+/// "1 node", "1,527 nodes". `plural` is for nouns that do not just take an "s".
+std::string counted(std::int64_t count, std::string_view noun, std::string_view plural = {});
+inline constexpr size_t kNamesShown = 3;
+/// "'a', 'b', 'c' and 7 more".
+template <class Names>
+std::string some_names(const Names& names) {
+  const size_t count = std::min(names.size(), kNamesShown);
+  const std::vector<std::string_view> shown(names.begin(), std::next(names.begin(), count));
+  return fmt::format("'{}'{}", join(shown, "', '"),
+                     names.size() > count ? fmt::format(" and {} more", names.size() - count) : "");
+}
+/// With "…/" for the calls that wrap all of a SavedModel, at the start of each quoted name.
+std::string abbreviated(std::string text);
+/// For a terminal: control characters, direction overrides and bytes that are not UTF-8 as "\xNN".
+std::string printable(std::string_view text);
+
+/// Collects the few names that are closest to one that was not found.
+class Suggestions {
+ public:
+  explicit Suggestions(std::string_view wanted);
+
+  /// `name` must outlive this.
+  void consider(std::string_view name);
+  /// The best first.
+  std::vector<std::string_view> closest() const;
+  /// " Did you mean 'a' or 'b'?", or nothing.
+  std::string question() const;
+
+ private:
+  std::string wanted_;
+  std::vector<std::pair<size_t, std::string_view>> found_;
+};
+
+}  // namespace placelab

@@ -1,0 +1,116 @@
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "core/base/files.h"
+#include "tools/analysis/commands.h"
+#include "tools/analysis/placed_model.h"
+#include "tools/analysis/wording.h"
+#include "tools/files/write.h"
+
+namespace placelab {
+namespace {
+
+void check_outputs(const ModelFile& file, const ModelCommand& command) {
+  const auto real = [](const std::string& path) {
+    std::error_code failed;  // As for a pipe, which has no real path.
+    const std::filesystem::path whole = std::filesystem::absolute(path);
+    const std::filesystem::path resolved = std::filesystem::weakly_canonical(whole, failed);
+    return failed ? whole : resolved;
+  };
+  const auto page_is_in = [&](const std::filesystem::path& folder) {
+    return real(command.html).string().starts_with((folder / "").string());
+  };
+  const ModelOptions& options = command.options;
+  if (command.output) file.check_output(*command.output);
+  const std::string output = command.output.value_or("");
+  const auto refuse_same = [&](const std::string& written, const std::string& other) {
+    if (!written.empty() && !other.empty() && real(written) == real(other))
+      reject("writing '{}' would overwrite '{}'", written, other);
+  };
+  refuse_same(command.html, output);
+  for (const std::string& written : {command.html, output}) {
+    if (written.empty()) continue;
+    const std::filesystem::path folder = (real(written) / "").parent_path().parent_path();
+    if (!std::filesystem::is_directory(folder))
+      reject("cannot write '{}': there is no folder '{}'", written, folder.string());
+  }
+  if (!output.empty() && !command.html.empty() && page_is_in(real(output)))
+    reject("the page '{}' cannot be inside the output '{}'", command.html, output);
+  file.check_not_own(command.html);
+  check_replaceable(command.html, "web page", [&] {
+    const std::string name = upper(command.html);
+    return name.ends_with(".HTML") || name.ends_with(".HTM") ||
+           upper(read_text_file(command.html, 1 << 30).substr(0, 20)).starts_with("<!DOCTYPE HTML");
+  });
+  for (const std::string& input : {file.path(), options.catalog, options.machine, options.host}) {
+    if (!std::filesystem::exists(input)) continue;
+    refuse_same(command.html, input);
+    refuse_same(output, input);
+  }
+}
+
+// A checkpoint folder has its graph several times over, and any of them may be the one to be
+// loaded. `fix` mends each by itself. `optimize` repeats its edits in those beside the one that it
+// priced.
+std::map<std::string, std::string> change_other_graphs(const ModelFile& file,
+                                                       const ModelCommand& command,
+                                                       const Edits& edits, Section& notes) {
+  ModelOptions target = command.options;
+  target.signature = {};
+  target.fetches = target.inputs = {};
+  const std::filesystem::path home = std::filesystem::path(file.path()).parent_path();
+  std::map<std::string, std::string> changed;
+  for (const std::filesystem::path path : file.other_graphs(*command.output)) {
+    if (command.name != "fix" && (edits.empty() || path.parent_path() != home)) continue;
+    std::optional<ModelFile> other;
+    try {
+      other.emplace(ModelFile::open(path));
+      const Edits own = command.name == "fix" ? fix(*other, target).edits : edits;
+      if (!Analysis(*other, target, make_target(target), own).placed())
+        reject("it cannot be placed");
+      if (own.empty()) continue;
+      changed[path] = other->to_bytes(own);
+      notes.lines.push_back(fmt::format("The copy of {} is changed.", path.string()));
+    } catch (const Error& error) {
+      // Many a .pb file is no graph at all.
+      if (other || path.extension() == ".meta")
+        notes.lines.push_back(
+            fmt::format("{} is copied as it is: {}.", path.string(), error.what()));
+    }
+  }
+  return changed;
+}
+
+}  // namespace
+
+Proposal run(ModelFile& file, const ModelCommand& command,
+             const std::function<void(double)>& progress) {
+  check_outputs(file, command);
+  const bool explains = command.name == "explain";
+  Proposal result = explains ? Proposal{explain(file, command.options, command.node)}
+                    : command.name == "fix"
+                        ? fix(file, command.options)
+                        : optimize(file, command.options, command.override, progress);
+  Report& report = result.report;
+  const bool writes = report.placed && command.output;
+  Section notes;
+  std::map<std::string, std::string> others;
+  if (writes) others = change_other_graphs(file, command, result.edits, notes);
+  if (!explains) {
+    report.details.emplace_back(
+        [output = writes ? Json(*command.output) : Json(), notes = notes.lines](Json& out) {
+          out["output"] = output;
+          out["other_graphs"] = notes;
+        });
+  }
+  // The page comes first, since a folder that has been written would stop a second try.
+  if (!command.html.empty()) write_file(command.html, report.html());
+  if (writes) {
+    file.save(*command.output, result.edits, others);
+    notes.lines.insert(notes.lines.begin(), "Wrote " + *command.output);
+    report.add(std::move(notes));
+  }
+  return result;
+}
+
+}  // namespace placelab

@@ -1,0 +1,131 @@
+// The commands that read a user's model or TensorFlow's catalogs.
+#include <CLI/CLI.hpp>
+#include <chrono>
+
+#include "tools/analysis/commands.h"
+#include "tools/cli/commands.h"
+
+namespace placelab::cli {
+namespace {
+
+struct Arguments {
+  bool json = false;
+  std::string model;
+  std::vector<std::string> tags;
+  ModelCommand command;
+  OpsQuery query;
+};
+
+void add_catalog_options(CLI::App& command, std::string& tensorflow, std::string& catalog) {
+  command.add_option("--tensorflow", tensorflow, "A built-in TensorFlow; the newest by default")
+      ->type_name("VERSION");
+  command.add_option("--catalog", catalog, "Another TensorFlow, from scripts/export_catalog.py")
+      ->type_name("FILE");
+}
+
+CLI::App& add_model_command(CLI::App& app, const char* name, const char* help,
+                            Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  ModelOptions& options = arguments.command.options;
+  command
+      .add_option("model", arguments.model,
+                  "A GraphDef, MetaGraphDef, SavedModel or checkpoint folder")
+      ->required();
+  command.add_option("--tags", arguments.tags, "Which MetaGraph of a SavedModel")->delimiter(',');
+  command.add_option_function<int>(
+      "--gpus", [&options](int count) { options.gpus = count; }, "The target's GPUs (1)");
+  command.add_option("--cpus", options.cpus, "The target's CPUs (1)");
+  command
+      .add_option("--device", options.devices,
+                  "Further devices, such as /job:ps/task:0/device:CPU:0")
+      ->type_name("NAME");
+  command.add_flag("--soft", options.soft, "Allow soft placement at the top level");
+  add_catalog_options(command, options.tensorflow, options.catalog);
+  command
+      .add_option("--signature", options.signature,
+                  "The step to look at; the serving one by default")
+      ->type_name("NAME");
+  command.add_option("--fetch", options.fetches, "Or the nodes that the step runs")
+      ->type_name("NODE");
+  command.add_option_function<std::int64_t>(
+      "--batch", [&options](std::int64_t size) { options.batch = size; },
+      "The inputs' first dimension, where it is open");
+  command.add_option("--input", options.inputs, "An input's shape, such as x=8,224,224,3")
+      ->type_name("NAME=SHAPE");
+  command
+      .add_option("--machine", options.machine,
+                  "Price the step on t4, l4, v100, a100, h100 or a profile")
+      ->type_name("NAME|FILE");
+  command.add_option("--host", options.host, "A profile from calibrate, to take the CPU from")
+      ->type_name("FILE");
+  command.add_option_function<int>(
+      "--loop-trips", [&options](int trips) { options.loop_trips = trips; },
+      "How often each loop runs; by default its own count if known, or 10");
+  command.add_option("--html", arguments.command.html, "Also write a page that can be searched")
+      ->type_name("FILE");
+  command.add_flag("--json", arguments.json, "Print JSON");
+  return command;
+}
+
+// A line for each tenth of a search, but none in its first half second and few after that.
+class Progress {
+ public:
+  void operator()(double share) {
+    const auto now = std::chrono::steady_clock::now();
+    if (share < shown_ + 0.1 || now - last_ < std::chrono::milliseconds(500)) return;
+    last_ = now;
+    fmt::print(stderr, "Searching: {:.0f}%\n", 100 * (shown_ = share));
+  }
+
+ private:
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+  double shown_ = -1;
+};
+
+int show(const Report& report, bool json) {
+  fmt::print("{}", json ? report.json() : report.text());
+  return report.placed ? 0 : kNotPlaced;
+}
+
+}  // namespace
+
+void add_model_commands(CLI::App& app, int& status) {
+  const auto shared = std::make_shared<Arguments>();
+  Arguments& arguments = *shared;
+
+  CLI::App& listing =
+      *app.add_subcommand("ops", "Show which devices have kernels for which ops and types");
+  OpsQuery& query = arguments.query;
+  listing.add_option("op", query.op,
+                     "An op, a Python function, or a pattern with *; all by default");
+  listing.add_option("--dtype", query.dtype, "Only kernels for this type")->type_name("T");
+  listing.add_option("--on", query.on, "Only ops with a kernel on this type of device")
+      ->type_name("GPU");
+  listing.add_option("--not-on", query.not_on, "Only ops without one")->type_name("GPU");
+  add_catalog_options(listing, query.tensorflow, query.catalog);
+  listing.add_flag("--json", arguments.json, "Print JSON");
+  listing.callback([shared] { show(ops(shared->query), shared->json); });
+
+  const auto add = [&](const char* name, const char* help) {
+    return add_model_command(app, name, help, arguments).callback([shared, name, &status] {
+      ModelFile file = ModelFile::open(shared->model, shared->tags);
+      shared->command.name = name;
+      status = show(run(file, shared->command, Progress()).report, shared->json);
+    });
+  };
+  ModelCommand& command = arguments.command;
+  const auto set_output = [&command](const std::string& path) { command.output = path; };
+  add("explain", "Say where each op of a model lands, and why")
+      ->add_option("--node", command.node, "Trace one node's chain of causes")
+      ->type_name("NAME");
+  add("fix", "Write a copy of a model that places on the target")
+      ->add_option_function<std::string>("-o,--output", set_output, "The file or folder to write")
+      ->required();
+  CLI::App* optimizing = add("optimize", "Find a faster placement, or one that fits");
+  optimizing->add_flag("--override", command.override,
+                       "Also move nodes off the devices that they ask for");
+  optimizing->add_option_function<std::string>("-o,--output", set_output,
+                                               "Write a copy that TensorFlow places that way");
+}
+
+}  // namespace placelab::cli

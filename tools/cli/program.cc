@@ -1,0 +1,55 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <cstring>
+
+#include "core/base/error.h"
+#include "tools/analysis/wording.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/decimal.h"
+
+namespace placelab::cli {
+namespace {
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Says where ops land, and why.", "placelab");
+  app.set_version_flag("--version", "placelab " PLACELAB_VERSION);
+  app.require_subcommand(1);
+  bool json = false;
+  const auto command = [&](const char* name, const char* help, std::function<void()> body) {
+    CLI::App* added = app.add_subcommand(name, help)->callback(std::move(body));
+    added->add_flag("--json", json, "Print JSON");
+    return added;
+  };
+
+  command("devices", "List the devices, and say why a GPU is missing", [&] { devices(json); });
+
+  std::string output;
+  command("calibrate", "Measure this machine's CPU and any GPU into a profile",
+          [&] { calibrate(output, json); })
+      ->add_option("-o,--output", output, "The profile to write")
+      ->required();
+
+  int status = 0;
+  add_model_commands(app, status);
+
+  read_integers_as_decimal(app);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  if (std::fflush(stdout) != 0) reject("cannot write the output: {}", std::strerror(errno));
+  return status;
+}
+
+}  // namespace
+
+int run(int argc, char** argv) try { return dispatch(argc, argv); } catch (const std::bad_alloc&) {
+  std::fputs("placelab: out of memory\n", stderr);
+  return kBadInput;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "placelab: %s\n", printable(error.what()).c_str());
+  return kBadInput;
+}
+
+}  // namespace placelab::cli

@@ -1,0 +1,38 @@
+"""What users rely on from release to release. Lines are added here, and never changed."""
+
+import json
+import re
+
+import pytest
+from conftest import ROOT, devices, run, run_json
+from graphs import FLOAT, node, placeholder
+
+MODEL = """--json --tags --gpus --cpus --device --soft --tensorflow --catalog --machine --host
+    --signature --fetch --batch --input --loop-trips --html"""
+FLAGS = {
+    "explain": MODEL + " --node",
+    "fix": MODEL + " -o --output",
+    "optimize": MODEL + " -o --output --override",
+    "ops": "--json --dtype --on --not-on --tensorflow --catalog",
+    "devices": "--json",
+    "calibrate": "--json -o --output",
+}
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_the_flags_are_these(command):
+    offered = set(re.findall(r"(?:^  |,)(--?[a-z-]+)", run(command, "--help"), re.M))
+    assert offered == {*FLAGS[command].split(), "-h", "--help"}
+
+
+def test_a_profile_and_a_catalog_of_format_1_open(write):
+    stored = ROOT / "tests/stored/1"
+    model = write(placeholder("x", 4), node("y", "Sqrt", "x", T=FLOAT))
+    result = run_json(
+        "explain", model, "--catalog", stored / "catalog.json", "--machine", stored / "profile.json"
+    )
+    assert (devices(result)["y"], result["warnings"]) == ("GPU:0", [])
+    profile = json.loads((stored / "profile.json").read_text())
+    assert list(result["step"]["capacity_bytes"].values()) == pytest.approx(
+        [1e9 * profile[part]["capacity_gb"] for part in ("cpu", "gpu")]
+    )
