@@ -18,7 +18,7 @@ include(scripts/cmake/tests.cmake)
 
 add_subdirectory(core)
 add_subdirectory(kernels)
-add_subdirectory(core/distribute/mpi)
+add_subdirectory(kernels/mpi)
 add_subdirectory(tools)
 add_subdirectory(tools/cli)
 # The package is imported from build/release/python.

@@ -8,7 +8,7 @@
 
 #include "core/base/files.h"
 #include "core/cost/op_time.h"
-#include "core/ops/record.h"
+#include "core/graph/make_node.h"
 
 namespace placelab {
 namespace {
@@ -52,7 +52,7 @@ OpCost cost_of(const Row& row) {
   if (!names.contains(row.op)) reject("'{}' is not an op that was timed", row.op);
   const std::string& op = names.at(row.op);
   Operands operands;
-  while (operands.types.size() < find_op(op)->signature.inputs.size())
+  while (operands.types.size() < OpType(op).record().signature->inputs.size())
     operands.add({DType::float32, {m, n}});
   const Node node = make_node(op, op, operands, {});
   return op_cost(node, operands, node.outputs);

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "bench/list_scheduling.h"
 #include "core/base/error.h"
 #include "core/base/files.h"
 #include "core/cost/search.h"
@@ -114,14 +115,27 @@ TaskGraph read_graph(const Json& file, std::vector<Id>& ids) {
   return graph;
 }
 
-void print_schedule(const std::string& path) {
+// The policy keeps the order that a program has. A list scheduler need not, so unless it is told to
+// keep that, the search also starts from HEFT's order and placement.
+void print_schedule(const std::string& path, bool keeps_order) {
   std::vector<Id> ids;
-  const TaskGraph graph = read_graph(Json::parse(read_text_file(path, 1 << 30)), ids);
-  const Schedule schedule = search(graph).schedule;
+  TaskGraph graph = read_graph(Json::parse(read_text_file(path, 1 << 30)), ids);
+  Found best = search(graph);
+  if (!keeps_order) {
+    const bench::ListSchedule listed = bench::heft(graph);
+    TaskGraph sorted = bench::in_order(graph, listed.order);
+    if (Found found = search(sorted, {listed}); found < best) {
+      best = std::move(found);
+      graph = std::move(sorted);
+      const std::vector<Id> old_ids = ids;
+      for (int task = 0; task < graph.size(); ++task) ids[task] = old_ids[listed.order[task]];
+    }
+  }
+  const Schedule& schedule = best.schedule;
   Simulator simulator(graph);
   simulator.time_us(schedule);
   Json rows = Json::array();
-  for (const int task : schedule.order) {
+  for (int task = 0; task < graph.size(); ++task) {
     rows.push_back({{"id", ids[task]},
                     {"device", schedule.processors[graph.tasks[task].group]},
                     {"start", simulator.starts_us()[task]}});
@@ -133,11 +147,12 @@ void print_schedule(const std::string& path) {
 }  // namespace placelab
 
 int main(int argc, char** argv) try {
-  if (argc != 2 || argv[1][0] == '-') {
-    std::fputs("Usage: schedule_task_graph GRAPH.json\n", stderr);
+  const bool keeps_order = argc == 3 && argv[2] == std::string_view("--keep-order");
+  if ((argc != 2 && !keeps_order) || argv[1][0] == '-') {
+    std::fputs("Usage: schedule_task_graph GRAPH.json [--keep-order]\n", stderr);
     return 2;
   }
-  placelab::print_schedule(argv[1]);
+  placelab::print_schedule(argv[1], keeps_order);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "schedule_task_graph: %s: %s\n", argv[1], error.what());
   return 2;

@@ -18,6 +18,9 @@ target_link_libraries(placelab PUBLIC placelab_core
 # Integers wrap, as TensorFlow's do, and data moves as words of its size. The other two flags let
 # loops vectorise, and change no result.
 target_compile_options(placelab PRIVATE -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math)
+placelab_precompile(placelab)
+set_property(SOURCE gpu/virtual/virtual_driver.cc PROPERTY COMPILE_OPTIONS -Og -Wno-maybe-uninitialized)
+set_property(SOURCE gpu/virtual/virtual_driver.cc gpu/discovery.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 set_property(SOURCE gpu/discovery.cc PROPERTY COMPILE_DEFINITIONS PLACELAB_WITH_CUDA=${PLACELAB_WITH_CUDA})
 
 if(PLACELAB_WITH_CUDA)

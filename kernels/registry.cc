@@ -23,7 +23,7 @@ OpKernels::OpKernels(KernelRegistry& registry, std::string_view op, std::string_
       factory_(std::move(factory)),
       formula_(formula) {
   if (registry.catalog()->signature(op_) == nullptr) {
-    throw Error(ErrorCode::internal, "{} has a kernel, but no row in the op table", op);
+    throw Error(ErrorCode::internal, "{} has a kernel, but no signature in its record", op);
   }
 }
 

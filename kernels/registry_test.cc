@@ -1,8 +1,7 @@
 #include "kernels/registry.h"
 
-#include "core/ops/record.h"
 #include "tests/testing.h"
-#include "tools/tensorflow/catalogs.h"
+#include "tools/tensorflow/catalog_file.h"
 
 namespace placelab {
 namespace {
@@ -10,8 +9,8 @@ namespace {
 // A node for each way to give the op's type attributes the types that tensors hold. Indices and
 // shapes take only integers, which TensorFlow checks before it looks for a kernel.
 std::vector<Node> every_typing(const Signature& signature) {
-  std::vector<Node> nodes{
-      {.op = signature.op, .attrs = {{"N", std::int64_t{1}}, {"num_outs", std::int64_t{1}}}}};
+  std::vector<Node> nodes{{.op = OpType(signature.op.view()),
+                           .attrs = {{"N", std::int64_t{1}}, {"num_outs", std::int64_t{1}}}}};
   for (const auto* args : {&signature.inputs, &signature.outputs}) {
     for (const Arg& arg : *args) {
       const Attrs& given = nodes[0].attrs;
@@ -51,15 +50,15 @@ TEST(Registry, GpuKernelsHaveTensorFlowsTypesAndHostMemoryPorts) {
   const Catalog& ours = *runtime_kernels().catalog();
   const auto theirs = builtin_catalog();
   int compared = 0;
-  for (const OpDef& def : op_table()) {
-    for (const Node& node : every_typing(def.signature)) {
+  for (const Signature* signature : Records::all().signatures()) {
+    for (const Node& node : every_typing(*signature)) {
       if (ours.find(node, Symbol("CPU")) == nullptr) continue;
       std::vector<std::string> types;
       for (const auto& [name, value] : node.attrs.entries()) {
         if (const auto* dtype = std::get_if<DType>(&value))
           types.push_back(fmt::format("{}={}", name, *dtype));
       }
-      EXPECT_EQ(gpu_ports(ours, def.signature, node), gpu_ports(*theirs, def.signature, node))
+      EXPECT_EQ(gpu_ports(ours, *signature, node), gpu_ports(*theirs, *signature, node))
           << node.op.view() << " " << join(types);
       ++compared;
     }

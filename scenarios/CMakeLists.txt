@@ -5,6 +5,7 @@ add_library(placelab_harness STATIC
 set_property(SOURCE harness/training.cc PROPERTY COMPILE_DEFINITIONS
   PLACELAB_WITH_MPI=$<IF:$<TARGET_EXISTS:placelab_mpi>,true,false>)
 target_link_libraries(placelab_harness PUBLIC placelab_tools placelab nlohmann_json::nlohmann_json CLI11::CLI11)
+placelab_optimise(placelab_harness -O1)
 set_property(SOURCE harness/result_file.cc PROPERTY COMPILE_DEFINITIONS
   PLACELAB_VERSION="${PROJECT_VERSION}"
   PLACELAB_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
@@ -26,7 +27,8 @@ set(cases
 )
 add_executable(scenarios harness/faults.cc harness/main.cc harness/picture.cc harness/scenario.cc)
 target_link_libraries(scenarios PRIVATE placelab_harness)
-target_compile_options(scenarios PRIVATE -Og -Wno-maybe-uninitialized) # Builds in a third of the time.
+placelab_optimise(scenarios -Og)
+placelab_precompile(scenarios <nlohmann/json.hpp>)
 
 foreach(name ${cases})
   target_sources(scenarios PRIVATE ${name}.cc)

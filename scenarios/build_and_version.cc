@@ -1,6 +1,6 @@
 #include "core/placement/placement.h"
 #include "scenarios/harness/scenario.h"
-#include "tools/tensorflow/catalogs.h"
+#include "tools/tensorflow/catalog_file.h"
 #include "tools/tensorflow/model_file.h"
 
 namespace placelab::scenarios {
@@ -23,8 +23,8 @@ constexpr const char* kGraph = R"(
 )";
 
 // A build without CUDA has no GPU kernels, and so shows no GPU.
-Target cpu_only(const Catalog& full) {
-  const auto catalog = std::make_shared<Catalog>();
+Target cpu_only(const TensorFlowCatalog& full) {
+  const auto catalog = std::make_shared<TensorFlowCatalog>();
   for (const Symbol op : full.ops()) {
     catalog->add(*full.signature(op), *full.facts(op));
     for (const KernelDef& kernel : full.kernels(op)) {

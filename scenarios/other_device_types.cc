@@ -1,6 +1,6 @@
 #include "core/placement/placement.h"
 #include "scenarios/harness/scenario.h"
-#include "tools/tensorflow/catalogs.h"
+#include "tools/tensorflow/catalog_file.h"
 
 namespace placelab::scenarios {
 
@@ -14,7 +14,7 @@ SCENARIO(
   s.export_graph(*x.graph());
 
   // TensorFlow registers a TPU's kernels only once it has found one.
-  const auto catalog = std::make_shared<Catalog>(*builtin_catalog());
+  const auto catalog = std::make_shared<TensorFlowCatalog>(*builtin_catalog());
   catalog->add(KernelDef{.op = Symbol("MatMul"), .device_type = Symbol("TPU")});
   const Target usual = Target::local(1, 1, catalog);
   const Target with_tpu({DeviceName::local("CPU", 0), DeviceName::local("TPU", 0)}, catalog);

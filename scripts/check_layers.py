@@ -1,39 +1,42 @@
 #!/usr/bin/env python3
-"""Check that includes point one way, and that each large library stays in its own folder."""
+"""Check the tree's layout, which way its includes point, and that `core` stays compact."""
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# Each folder may include these, and what they may.
+TOP = {"core", "kernels", "tools", "scenarios", "bench", "reports", "scripts", "docs", "tests"}
+MAX_CORE_LINES = 13_000
+# Each folder may include these, and what they may. A node points at its op's record, and a
+# record's rules read nodes, so those two folders are one layer.
 USES = {
-    "core/graph": [],
-    "core/shapes": ["core/graph"],
+    "core/base": [],
+    "core/graph": ["core/base", "core/ops"],
+    "core/ops": ["core/graph"],
     "core/placement": ["core/graph"],
-    "core/tensorflow": ["core/placement"],
-    "core/cost": ["core/placement", "core/shapes"],
-    "core/explain": ["core/cost", "core/tensorflow"],
+    "core/plan": ["core/placement"],
+    "core/cost": ["core/plan"],
     "core/runtime": ["core/cost"],
     "core/distribute": ["core/runtime"],
+    "kernels/mpi": ["core/distribute"],
     "kernels": ["core/runtime"],
-    "mpi": ["core/distribute"],
     "placelab.h": ["core/distribute", "kernels"],
-    "cli": ["core/explain", "kernels"],
-    "python": ["cli"],
-    "scenarios": ["placelab.h", "core/tensorflow"],
-    "bench": ["scenarios", "mpi"],
-    "parity": ["core/explain"],
-    "fuzz": ["core/explain"],
+    "tools/files": ["core/base"],
+    "tools/tensorflow": ["core/runtime", "tools/files"],
+    "tools/analysis": ["tools/tensorflow"],
+    "tools/render": ["tools/analysis"],
+    "tools/cli": ["tools/render", "kernels"],
+    "tools/python": ["tools/cli"],
+    "scenarios": ["placelab.h", "tools/cli"],
+    "bench": ["scenarios", "kernels/mpi"],
+    "tests": ["bench"],
 }
 HOMES = {
-    "google/protobuf": ("core/tensorflow/",),
-    "cuda|cublas|cub/|nccl": (
-        "kernels/gpu/cuda/",
-        "bench/gpu_peers",
-        "core/graph/half.h",
-    ),  # Under nvcc.
-    "mpi": ("mpi/", "bench/worker"),
+    "google/protobuf": ("tools/tensorflow/",),
+    "cuda|cublas|cub/|nccl": ("kernels/gpu/cuda/", "bench/gpu_peers", "core/graph/half.h"),
+    "mpi": ("kernels/mpi/", "bench/worker"),
     "omp": ("kernels/cpu/parallel",),
 }
 
@@ -43,19 +46,20 @@ def layer_of(path: str) -> str | None:
 
 
 def reach(layer: str) -> set[str]:
-    return {layer}.union(*map(reach, USES[layer]))
+    reached = [layer]
+    for each in reached:
+        reached += [used for used in USES[each] if used not in reached]
+    return set(reached)
 
 
 def faults_of(path: str, text: str) -> list[str]:
     own = layer_of(path)
     if own is None:
         return [f"{path} is in no layer; add its folder to USES"]
-    if path == "parity/stand_in_gpus.cc":
-        return []
     faults = [
         name
         for name in re.findall(r'^#include "(.*)"', text, re.M)
-        if layer_of(name) not in {None, *reach(own)} or name.startswith("testing/")
+        if layer_of(name) not in {None, *reach(own)}
     ]
     for library, homes in HOMES.items():
         if not path.startswith(homes):
@@ -64,17 +68,20 @@ def faults_of(path: str, text: str) -> list[str]:
 
 
 def main() -> None:
-    sources = [
-        path
-        for top in {layer.split("/")[0] for layer in USES}
-        for path in (ROOT / top, *(ROOT / top).rglob("*"))
-        if path.suffix in (".h", ".cc", ".cu") and not path.stem.endswith("_test")
-    ]
-    faults = [
-        fault
-        for path in sources
-        for fault in faults_of(str(path.relative_to(ROOT)), path.read_text())
-    ]
+    command = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+    paths = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+    folders = {path.split("/")[0] for path in paths if "/" in path and path[0] != "."}
+    faults = [f"{folder} is not one of the nine folders" for folder in sorted(folders - TOP)]
+    sources = {
+        path: (ROOT / path).read_text()
+        for path in paths
+        if re.search(r"(?<!_test)\.(h|cc|cu)$", path) and not path.startswith("scripts/")
+    }
+    for path, text in sources.items():
+        faults += faults_of(path, text)
+    lines = sum(text.count("\n") for path, text in sources.items() if path.startswith("core/"))
+    if lines > MAX_CORE_LINES:
+        faults.append(f"core has {lines} lines without its tests, and may have {MAX_CORE_LINES}")
     sys.exit("\n".join(faults) or None)
 
 

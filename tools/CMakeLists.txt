@@ -17,6 +17,8 @@ set_property(SOURCE ${schema}.cc PROPERTY COMPILE_OPTIONS -w)
 add_library(placelab_tools STATIC ${sources} ${schema}.cc)
 target_link_libraries(placelab_tools PUBLIC placelab_core
   PRIVATE nlohmann_json::nlohmann_json protobuf::libprotobuf ZLIB::ZLIB)
+placelab_optimise(placelab_tools -O2)
+placelab_precompile(placelab_tools)
 
 placelab_embed(builtin_catalogs.h kBuiltinCatalogs
   tensorflow/catalogs/2.22.json tensorflow/catalogs/2.14.json)

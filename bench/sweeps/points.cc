@@ -57,7 +57,7 @@ double modelled_us(const GraphBuilder& graph, const Workload& workload, const Pr
   const Placement placement =
       place(nodes, Target::local(1, gpus, runtime_kernels().catalog()), {.soft = true});
   placement.require_placed();
-  const Plan plan = make_plan(nodes, placement, request);
+  const Plan plan = make_plan(placement, request);
   CostOptions options{workload.assumptions};
   options.assumptions.fuse = SessionOptions().fuse;
   return policy == Policy::cost ? improve(placement, plan, profile, options).estimate.time_us

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/runtime/device.h"
+#include "tools/analysis/spellings.h"
 
 namespace placelab::bench {
 namespace {
@@ -21,7 +22,7 @@ Runner::Runner(const Options& options)
       gpu_(first_gpu(options.on_virtual_gpu)) {
   if (!options.host.empty()) host_ = load_profile(options.host);
   for (const std::string& machine : options.machines) {
-    profiles_.push_back(load_profile(machine, options.host));
+    profiles_.push_back(load_profile(typed_machine(machine), options.host));
     if (!profiles_.back().gpu) reject("the profile '{}' has no GPU. Give it as --host.", machine);
   }
 }
@@ -83,9 +84,10 @@ void Runner::measure_cpu(const Case& at, const Mode& mode, bool is_baseline) {
 void Runner::measure_gpu(const Case& at, const Mode& mode, const std::string& series,
                          Policy policy) {
   const bool calibrated = host_ && host_->gpu;
-  const SessionOptions options{.policy = policy,
-                               .machine = calibrated ? options_.host : options_.machines[0],
-                               .host = options_.host};
+  const SessionOptions options{
+      .policy = policy,
+      .machine = calibrated ? options_.host : typed_machine(options_.machines[0]),
+      .host = options_.host};
   Json figures = measured(at.graph, at.workload, gpu_, mode, options, effort_);
   if (!figures.contains("error")) {
     if (options_.on_virtual_gpu) return;  // Its time is never shown as a GPU's.

@@ -59,14 +59,21 @@ std::string join(const Range& items, std::string_view separator = ", ") {
   return text;
 }
 
+namespace printing {
+
+// Without this, fmt's own to_string() would make every type of fmt Printable.
+template <class T>
+void to_string(const T&) = delete;
+
 template <class T>
 concept Printable = requires(const T& value) {
   { to_string(value) } -> std::convertible_to<std::string_view>;
 };
 
+}  // namespace printing
 }  // namespace placelab
 
-template <placelab::Printable T>
+template <placelab::printing::Printable T>
 struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {
   auto format(const T& value, fmt::format_context& context) const {
     return fmt::format_to(context.out(), "{}", to_string(value));

@@ -2,74 +2,11 @@
 
 #include <bit>
 #include <numeric>
-#include <tuple>
 
 namespace placelab {
 namespace {
 
 using Task = TaskGraph::Task;
-
-double busy_us(const Task& task, int processor) {
-  return task.runs * std::max(task.times[processor].run_us, task.times[processor].dispatch_us);
-}
-
-double copy_us(const TaskGraph& graph, int value, int from, int to) {
-  from = graph.machine.processors[from].home;
-  to = graph.machine.processors[to].home;
-  return from == to ? 0 : graph.machine.link(from, to).time_us(graph.values[value].bytes);
-}
-
-std::vector<int> listed_order(const TaskGraph& graph) {
-  std::vector<int> order(graph.tasks.size());
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
-std::vector<double> resident_by_group(const TaskGraph& graph) {
-  std::vector<double> bytes(graph.groups.size());
-  for (const Task& task : graph.tasks) bytes[task.group] += task.resident_bytes;
-  return bytes;
-}
-
-// The longest way from each task to the end, by mean times.
-std::vector<double> upward_ranks(const TaskGraph& graph) {
-  const int count = graph.machine.size();
-  std::vector<double> ranks(graph.tasks.size());
-  for (int id = graph.size() - 1; id >= 0; --id) {
-    for (int p = 0; p < count; ++p) ranks[id] += busy_us(graph.tasks[id], p) / count;
-    for (const TaskGraph::Input& input : graph.tasks[id].inputs) {
-      const int producer = graph.values[input.value].producer;
-      if (producer < 0) continue;
-      double mean_us = 0;
-      for (int pair = 0; count > 1 && pair < count * count; ++pair) {
-        mean_us += copy_us(graph, input.value, pair / count, pair % count) / (count * (count - 1));
-      }
-      ranks[producer] = std::max(ranks[producer], ranks[id] + mean_us);
-    }
-  }
-  // Rounded, so that ranks that are equal on paper keep the listed order.
-  for (double& rank : ranks) rank = static_cast<float>(rank);
-  return ranks;
-}
-
-// The times at which one queue is taken, in order.
-class Timeline {
- public:
-  double first_gap(double earliest, double length) const {
-    for (const auto& [begin, end] : spans_) {
-      if (length == 0 || earliest + length <= begin) break;
-      earliest = std::max(earliest, end);
-    }
-    return earliest;
-  }
-  void take(double start, double length) {
-    const std::pair span(start, start + length);
-    if (length > 0) spans_.insert(std::lower_bound(spans_.begin(), spans_.end(), span), span);
-  }
-
- private:
-  std::vector<std::pair<double, double>> spans_;
-};
 
 // Running sums along the listed order, with each group counted at its first task.
 struct RunningSums {
@@ -86,7 +23,7 @@ RunningSums running_sums(const TaskGraph& graph, const std::vector<int>& first,
   for (const Task& task : graph.tasks) {
     const int at = first[task.group];
     sums.resident_bytes[at + 1] += task.resident_bytes;
-    for (const int p : stages) sums.busy_us[p][at + 1] += busy_us(task, p);
+    for (const int p : stages) sums.busy_us[p][at + 1] += task.busy_us(p);
     for (const TaskGraph::Input& input : task.inputs)
       last_use[input.value] = std::max(last_use[input.value], at);
   }
@@ -94,7 +31,7 @@ RunningSums running_sums(const TaskGraph& graph, const std::vector<int>& first,
     const int producer = graph.values[value].producer;
     const int made = producer < 0 ? graph.size() : first[graph.tasks[producer].group];
     if (last_use[value] <= made) continue;
-    const double time_us = copy_us(graph, value, stages.front(), stages[1]);
+    const double time_us = graph.copy_us(value, stages.front(), stages[1]);
     sums.cut_us[made + 1] += time_us;
     sums.cut_us[last_use[value] + 1] -= time_us;
   }
@@ -108,51 +45,6 @@ RunningSums running_sums(const TaskGraph& graph, const std::vector<int>& first,
 }
 
 }  // namespace
-
-Schedule heft(const TaskGraph& graph) {
-  const Machine& machine = graph.machine;
-  const std::vector<double> ranks = upward_ranks(graph);
-  const std::vector<double> resident = resident_by_group(graph);
-  Schedule schedule{std::vector(graph.groups.size(), -1), listed_order(graph)};
-  std::stable_sort(schedule.order.begin(), schedule.order.end(),
-                   [&](int a, int b) { return ranks[a] > ranks[b]; });
-  std::vector<Timeline> queues(machine.size());
-  std::vector<double> used(machine.size());
-  std::vector<double> starts(graph.tasks.size());
-
-  const auto start_on = [&](const Task& task, int processor) {
-    double ready = 0;
-    for (const TaskGraph::Input& input : task.inputs) {
-      const int id = graph.values[input.value].producer;
-      const int there =
-          id < 0 ? graph.values[input.value].memory : schedule.processors[graph.tasks[id].group];
-      const double made = id < 0 ? 0 : starts[id] + busy_us(graph.tasks[id], there);
-      ready = std::max(ready, made + copy_us(graph, input.value, there, processor));
-    }
-    return queues[machine.processors[processor].home].first_gap(ready, busy_us(task, processor));
-  };
-  const auto choose = [&](const Task& task) {
-    std::tuple best(true, kInfinity, 0);  // Ties go to the higher number.
-    for (int p = 0; p < machine.size(); ++p) {
-      if (!contains(graph.groups[task.group], p)) continue;
-      const auto& [home, capacity] = machine.processors[p];
-      best = std::min(best, {used[home] + resident[task.group] > capacity,
-                             start_on(task, p) + busy_us(task, p), -p});
-    }
-    used[machine.processors[-std::get<2>(best)].home] += resident[task.group];
-    return -std::get<2>(best);
-  };
-  for (const int id : schedule.order) {
-    const Task& task = graph.tasks[id];
-    int& processor = schedule.processors[task.group];
-    if (processor < 0) processor = choose(task);
-    starts[id] = start_on(task, processor);
-    queues[machine.processors[processor].home].take(starts[id], busy_us(task, processor));
-  }
-  std::stable_sort(schedule.order.begin(), schedule.order.end(),
-                   [&](int a, int b) { return starts[a] < starts[b]; });
-  return schedule;
-}
 
 Schedule pipeline(const TaskGraph& graph) {
   // The host comes last, for whatever fits nowhere else.
@@ -208,7 +100,7 @@ Schedule pipeline(const TaskGraph& graph) {
 }
 
 Schedule all_on(const TaskGraph& graph, int processor) {
-  Schedule schedule{{}, listed_order(graph)};
+  Schedule schedule;
   for (const ProcessorSet allowed : graph.groups) {
     schedule.processors.push_back(contains(allowed, processor) ? processor
                                                                : std::countr_zero(allowed));

@@ -7,12 +7,25 @@
 #include "core/cost/search.h"
 #include "core/cost/simulator.h"
 #include "core/cost/task_groups.h"
+#include "core/plan/passes.h"
 
 namespace placelab {
 namespace {
 
 std::optional<double> time_if_fits(const std::optional<Score>& score) {
   return score && score->fits() ? std::optional(score->time_us) : std::nullopt;
+}
+
+// The passes work on a copy, since a placement serves steps of other shapes too.
+StepTasks tasks_after_passes(Placement placement, const PlanRequest& request,
+                             const Profile& profile, const CostOptions& options) {
+  GivenShapes given;
+  for (size_t i = 0; i < options.feed_shapes.size(); ++i)
+    given[request.feeds[i].tensor] = options.feed_shapes[i];
+  for (const auto& [handle, shape] : options.assumptions.variable_shapes)
+    given[{placement.graph.nodes[handle].source.node, 0}] = shape;
+  run_passes(kRuntimePasses, placement, given);
+  return step_tasks(placement, make_plan(placement, request), profile, options.assumptions);
 }
 
 // One step under TensorFlow's placement, and what can be said of other schedules of it.
@@ -23,7 +36,7 @@ class Comparison {
       : placement_(placement),
         target_(placement.target),
         profile_(profile),
-        step_(step_tasks(placement, plan, profile, options.assumptions)) {
+        step_(tasks_after_passes(placement, plan.request, profile, options)) {
     for (size_t i = 0; i < options.capacity_bytes.size(); ++i) {
       step_.graph.machine.processors[i].capacity_bytes = options.capacity_bytes[i];
     }

@@ -11,6 +11,8 @@ namespace placelab {
 
 struct CostOptions {
   Assumptions assumptions;
+  /// In the order of the feeds. If empty, the graph's own shapes are used.
+  std::vector<Shape> feed_shapes;
   /// By device. If empty, the profile's.
   std::vector<double> capacity_bytes;
   /// Whether a node may leave the device that it asked for.

@@ -3,15 +3,6 @@
 #include <bit>
 
 namespace placelab {
-namespace {
-
-void shift(std::vector<int>& order, int from, int to) {
-  const auto at = order.begin();
-  if (from < to) std::rotate(at + from, at + from + 1, at + to + 1);
-  if (to < from) std::rotate(at + to, at + from, at + from + 1);
-}
-
-}  // namespace
 
 Moves::Moves(const TaskGraph& graph)
     : graph_(graph), neighbours_(graph.tasks.size()), is_moved_(graph.groups.size()) {
@@ -32,15 +23,14 @@ int Moves::some_size(int limit) {
 }
 
 // Most gains lie next to a copy, so half the time look for one.
-int Moves::some_position(const Schedule& schedule) {
-  int position = below(graph_.size());
-  for (int tries = below(2) * 30; tries > 0; --tries, position = below(graph_.size())) {
-    const int task = schedule.order[position];
+int Moves::some_task(const Schedule& schedule) {
+  int task = below(graph_.size());
+  for (int tries = below(2) * 30; tries > 0; --tries, task = below(graph_.size())) {
     for (const int other : neighbours_[task]) {
-      if (processor_of(schedule, other) != processor_of(schedule, task)) return position;
+      if (processor_of(schedule, other) != processor_of(schedule, task)) return task;
     }
   }
-  return position;
+  return task;
 }
 
 int Moves::some_target(const Schedule& schedule, int task) {
@@ -64,16 +54,14 @@ void Moves::put(Schedule& schedule, int task, int processor) {
 }
 
 // An exchange also brings the target's tasks here, which is how a full memory gets to change.
-void Moves::move_stretch(Schedule& schedule, int position, int target, bool exchange) {
-  const int source = processor_of(schedule, schedule.order[position]);
+void Moves::move_stretch(Schedule& schedule, int task, int target, bool exchange) {
+  const int source = processor_of(schedule, task);
   const int step = below(2) == 0 ? 1 : -1;
-  for (int left = some_size(graph_.size()); left > 0 && position >= 0 && position < graph_.size();
-       --left) {
-    const int task = schedule.order[position];
+  for (int left = some_size(graph_.size()); left > 0 && task >= 0 && task < graph_.size(); --left) {
     const int here = processor_of(schedule, task);
     if (here == source) put(schedule, task, target);
     if (here == target && exchange) put(schedule, task, source);
-    position += step;
+    task += step;
   }
 }
 
@@ -95,56 +83,38 @@ void Moves::move_cluster(Schedule& schedule, int task, int target) {
   }
 }
 
-void Moves::reorder(Schedule& schedule, int position) {
-  const std::vector<int>& others = neighbours_[schedule.order[position]];
-  const int step = below(2) == 0 ? 1 : -1;
-  int to = position;
-  for (int left = some_size(graph_.size()); left > 0 && to + step >= 0 && to + step < graph_.size();
-       --left) {
-    if (std::find(others.begin(), others.end(), schedule.order[to + step]) != others.end()) break;
-    to += step;
-  }
-  shifted_ = {position, to};
-  shift(schedule.order, position, to);
-}
-
 bool Moves::change(Schedule& schedule) {
   moved_.clear();
-  shifted_ = {};
-  const int position = some_position(schedule);
-  const int task = schedule.order[position];
+  const int task = some_task(schedule);
   const int source = processor_of(schedule, task);
   const int target = some_target(schedule, task);
-  const int kind = below(graph_.fixed_order ? 8 : 11);
+  const int kind = below(8);
   if (kind < 3) move_cluster(schedule, task, target);
-  if (kind >= 3 && kind < 6) move_stretch(schedule, position, target, kind == 5);
-  if (kind == 6 || kind == 8) put(schedule, task, target);
+  if (kind >= 3 && kind < 6) move_stretch(schedule, task, target, kind == 5);
+  if (kind == 6) put(schedule, task, target);
   if (kind == 7) {
     // Make room, by sending something else the other way.
     put(schedule, task, target);
-    const int other = schedule.order[some_position(schedule)];
+    const int other = some_task(schedule);
     put(schedule, other,
         processor_of(schedule, other) == target ? source : some_target(schedule, other));
   }
-  if (kind >= 8) reorder(schedule, position);
   return finish();
 }
 
 bool Moves::change_around(Schedule& schedule, int task, int target) {
   moved_.clear();
-  shifted_ = {};
   if (processor_of(schedule, task) != target) move_cluster(schedule, task, target);
   return finish();
 }
 
 bool Moves::finish() {
   for (const auto& [group, processor] : moved_) is_moved_[group] = false;
-  return !moved_.empty() || shifted_.first != shifted_.second;
+  return !moved_.empty();
 }
 
 void Moves::undo(Schedule& schedule) {
   for (const auto& [group, processor] : moved_) schedule.processors[group] = processor;
-  shift(schedule.order, shifted_.second, shifted_.first);
 }
 
 }  // namespace placelab

@@ -30,12 +30,11 @@ class Moves {
   int processor_of(const Schedule& schedule, int task) const {
     return schedule.processors[graph_.tasks[task].group];
   }
-  int some_position(const Schedule& schedule);
+  int some_task(const Schedule& schedule);
   int some_target(const Schedule& schedule, int task);
   void put(Schedule& schedule, int task, int processor);
-  void move_stretch(Schedule& schedule, int position, int target, bool exchange);
+  void move_stretch(Schedule& schedule, int task, int target, bool exchange);
   void move_cluster(Schedule& schedule, int task, int target);
-  void reorder(Schedule& schedule, int position);
   bool finish();
 
   const TaskGraph& graph_;
@@ -43,7 +42,6 @@ class Moves {
   std::mt19937 random_;
   std::vector<std::pair<int, int>> moved_;  // Each group, with where it was.
   std::vector<bool> is_moved_;              // By group.
-  std::pair<int, int> shifted_;             // The positions that a task went from and to.
   std::vector<int> frontier_;
 };
 

@@ -1,7 +1,6 @@
 #include "core/cost/profile.h"
 
 #include <cmath>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -9,7 +8,6 @@
 #include "core/base/error.h"
 #include "core/base/files.h"
 #include "core/base/strict_json.h"
-#include "core/base/text.h"
 
 namespace placelab {
 namespace {
@@ -148,28 +146,6 @@ Json write(Section section) {
   return object;
 }
 
-// For a card as people or nvidia-smi name it, such as "Tesla T4" or "NVIDIA A100-SXM4-40GB".
-std::optional<Profile> profile_of_card(const std::string& card) {
-  std::string plain = lower(card);
-  std::replace_if(plain.begin(), plain.end(), [](char c) { return c == '-' || c == '_'; }, ' ');
-  std::vector<std::string_view> words = split(trimmed(plain));
-  for (const auto& [name, json] : kBuiltinProfiles) {
-    if (std::erase(words, name) == 0) continue;
-    Profile profile = parse_profile(json);
-    const auto same_card = [&](std::string_view word) {
-      if (const auto gb = to_number(word.substr(0, word.find('g'))))
-        return std::abs(static_cast<double>(*gb) / profile.gpu->capacity_gb - 1) < 0.1;
-      if (word == "pcie") return profile.name != "h100";  // That one is a third slower.
-      return word == "nvidia" || word == "tesla" || word == "gpu" || word == "gb" ||
-             word.starts_with("sxm") || word.starts_with("hbm");
-    };
-    if (std::all_of(words.begin(), words.end(), same_card)) return profile;
-    reject("'{}' is not the card of the built-in profile, which has {} GB. To use that, give '{}'.",
-           card, profile.gpu->capacity_gb, profile.name);
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 double Curve::at(double size) const {
@@ -191,9 +167,6 @@ std::vector<std::string> builtin_profiles() {
 Profile load_profile(const std::string& name_or_path) {
   for (const auto& [name, json] : kBuiltinProfiles) {
     if (name == name_or_path) return parse_profile(json);
-  }
-  if (std::error_code ignored; !std::filesystem::exists(name_or_path, ignored)) {
-    if (std::optional<Profile> profile = profile_of_card(name_or_path)) return std::move(*profile);
   }
   try {
     return parse_profile(read_text_file(name_or_path, 1 << 20));

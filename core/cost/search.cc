@@ -25,7 +25,7 @@ class Search {
     std::vector<Found> starts = seeds();
     best_ = starts.front();
     if (!try_everything()) {
-      if (graph_.fixed_order) chase_copies(std::min<std::int64_t>(trials_ / 2, 2000));
+      chase_copies(std::min<std::int64_t>(trials_ / 2, 2000));
       // A small graph is cheap to start again, and a large one has no trials to spare.
       const std::int64_t trials =
           std::min<std::int64_t>(trials_, 20'000 * std::ssize(graph_.groups));
@@ -48,10 +48,6 @@ class Search {
     if (options_.baseline) all.push_back(price(*options_.baseline));
     for (int p = 0; p < graph_.machine.size(); ++p) all.push_back(price(all_on(graph_, p)));
     all.push_back(price(pipeline(graph_)));
-    if (!graph_.fixed_order) {
-      all.push_back(price(heft(graph_)));
-      all.push_back(price({all[all.size() - 2].schedule.processors, all.back().schedule.order}));
-    }
     std::stable_sort(all.begin(), all.end());
     return all;
   }
@@ -60,7 +56,7 @@ class Search {
   bool try_everything() {
     double choices = 1;
     for (const ProcessorSet allowed : graph_.groups) choices *= std::popcount(allowed);
-    if (!graph_.fixed_order || choices > std::min(1e4, static_cast<double>(trials_))) return false;
+    if (choices > std::min(1e4, static_cast<double>(trials_))) return false;
     Schedule schedule = all_on(graph_, 0);
     for (size_t group = 0; group < graph_.groups.size();) {
       if (Found found = price(schedule); found < best_) best_ = std::move(found);

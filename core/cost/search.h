@@ -24,7 +24,7 @@ struct Found : Score {
 };
 
 /// The fastest schedule that it finds within memory. Deterministic. It is never slower than the
-/// baseline or than all on one processor, where those fit; nor, if the order is free, than HEFT.
+/// baseline or than all on one processor, where those fit.
 /// Every group must have a task, and a processor that it may use.
 Found search(const TaskGraph& graph, const SearchOptions& options = {});
 

@@ -153,7 +153,7 @@ double Simulator::time_us(const Schedule& schedule, double give_up_us) {
   }
   double length = 0;
   auto mark = graph_.marks.begin();
-  for (const int id : schedule.order) {
+  for (int id = 0; id < graph_.size(); ++id) {
     for (; mark != graph_.marks.end() && mark->task == id; ++mark) {
       repeat(*mark);
       length = std::max(length, *std::max_element(queues_.begin(), queues_.end()));
@@ -203,7 +203,7 @@ std::vector<Simulator::Transfer> Simulator::transfers(const Schedule& schedule) 
 void Simulator::find_last_uses(const Schedule& schedule) {
   last_use_.assign(graph_.values.size() * width_, -1);
   int moment = 1;
-  for (const int id : schedule.order) {
+  for (int id = 0; id < graph_.size(); ++id) {
     const TaskGraph::Task& task = graph_.tasks[id];
     const int processor = schedule.processors[task.group];
     for (const TaskGraph::Input& input : task.inputs) {
@@ -245,7 +245,7 @@ Simulator::Ledger Simulator::count_bytes(const Schedule& schedule) {
   }
   int moment = 1;
   auto mark = graph_.marks.begin();
-  for (const int id : schedule.order) {
+  for (int id = 0; id < graph_.size(); ++id) {
     for (; mark != graph_.marks.end() && mark->task == id; ++mark)
       ledger.mark(*mark, graph_.repeats[mark->repeat]);
     const TaskGraph::Task& task = graph_.tasks[id];

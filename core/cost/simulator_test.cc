@@ -1,6 +1,7 @@
 #include "core/cost/simulator.h"
 
 #include "core/cost/step_tasks.h"
+#include "core/plan/passes.h"
 #include "tests/random_graph.h"
 #include "tests/testing.h"
 
@@ -22,13 +23,14 @@ Profile round_profile() {
 
 struct Step {
   Step(const GraphBuilder& g, const Outputs& fetches, const Outputs& feeds,
-       const Assumptions& assumptions = {})
+       const Assumptions& assumptions = {}, const GivenShapes& given = {}, Pass more = nullptr)
       : placement(place(g.shared()->graph, virtual_gpus(2).target(), {.soft = true})) {
+    run_passes(kRuntimePasses, placement, given);
+    if (more != nullptr) more(placement, given);
     PlanRequest request;
     for (const Output& fetch : fetches) request.fetches.push_back(fetch.endpoint());
     for (const Output& feed : feeds) request.feeds.push_back({feed.endpoint()});
-    tasks = step_tasks(placement, make_plan(g.shared()->graph, placement, request), round_profile(),
-                       assumptions);
+    tasks = step_tasks(placement, make_plan(placement, request), round_profile(), assumptions);
   }
   double time_us() const { return Simulator(tasks.graph).time_us(tasks.placed); }
 
@@ -52,9 +54,9 @@ TEST(Simulator, CopiesIntoOneGpuTakeTurns) {
   TaskGraph graph{.machine = {{{0}, {1}, {2}}, std::vector(9, shared)},
                   .tasks = {{.inputs = {{0}, {1}}, .times = {{}, {}, {1}}}},
                   .values = {{.bytes = 10, .memory = 0}, {.bytes = 10, .memory = 1}}};
-  EXPECT_EQ(Simulator(graph).time_us({{2}, {0}}), 21);
+  EXPECT_EQ(Simulator(graph).time_us({{2}}), 21);
   graph.machine.links.assign(9, {.bytes_per_us = 1});
-  EXPECT_EQ(Simulator(graph).time_us({{2}, {0}}), 11);
+  EXPECT_EQ(Simulator(graph).time_us({{2}}), 11);
 }
 
 TEST(Simulator, FeedsSettleOpenShapes) {
@@ -62,15 +64,30 @@ TEST(Simulator, FeedsSettleOpenShapes) {
   const Output x = g.placeholder(DType::float32, {Shape::kUnknown});
   const Output y = g.fill(g.shape(g.neg(x)), g.scalar(1.F));
   EXPECT_GT(Step(g, {y}, {x}).tasks.unknown_shapes, 0);
-  const Step known(g, {y}, {x}, {.feed_shapes = {{25'000}}});
+  const Step known(g, {y}, {x}, {}, {{x.endpoint(), {25'000}}});
   EXPECT_EQ(known.tasks.unknown_shapes, 0);
   EXPECT_NEAR(known.time_us(), 100 + 3 + 100 + 50 + 100, 0.01);
+}
+
+TEST(Passes, ARewrittenNodeIsPlannedAndPricedUnderItsOwnName) {
+  GraphBuilder g;
+  const Output x = g.placeholder(DType::float32, {25'000});
+  const Output y = g.neg(g.neg(x), "twice");
+  const Pass cancel = [](Placement& placement, const GivenShapes& /*given*/) {
+    Node same = make_node("", "Identity", {{{DType::float32}}, {{}}}, {});
+    same.inputs = {{0, 0}};
+    placement.rewrite({0, 2}, same);
+  };
+  const Step step(g, {y}, {x}, {}, {}, cancel);
+  EXPECT_NEAR(step.time_us(), 100 + 100, 1e-6);
+  EXPECT_EQ(step.placement.describe(step.tasks.task_nodes[0]).name, "twice");
+  EXPECT_NEAR(Step(g, {y}, {x}).time_us(), 100 + 3 + 200 + 100, 1e-6);
 }
 
 TEST(Simulator, FindsTheCopiesThatTheExecutorMakes) {
   for (unsigned seed = 0; seed < 200; ++seed) {
     const RandomGraph graph(seed, 0);
-    const Step step(graph.g, graph.fetches, {graph.x}, {.feed_shapes = {{2, 2}}});
+    const Step step(graph.g, graph.fetches, {graph.x}, {}, {{graph.x.endpoint(), {2, 2}}});
     Session session(graph.g, virtual_gpus(2), {.soft_placement = true});
     session.eval(graph.init);
     Trace trace;

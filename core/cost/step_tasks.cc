@@ -5,7 +5,6 @@
 #include "core/cost/op_time.h"
 #include "core/cost/task_groups.h"
 #include "core/ops/facts.h"
-#include "core/ops/record.h"
 
 namespace placelab {
 namespace {
@@ -31,20 +30,16 @@ class TaskBuilder {
   StepTasks build() {
     TaskGraph& graph = result_.graph;
     graph.machine = make_machine(placement_.target, profile_);
-    graph.fixed_order = true;
     for (size_t i = 0; i < plan_.main.arguments.size(); ++i) {
       const Slot& feed = plan_.slots[plan_.main.arguments[i]];
-      const Shape& shape =
-          assumptions_.feed_shapes.empty() ? feed.type.shape : assumptions_.feed_shapes[i];
       slots_[plan_.main.arguments[i]] =
-          add_value(feed.tensor, {feed.type.dtype, shape}, {.memory = std::max(feed.memory, 0)});
+          add_value(feed.tensor, feed.type, {.memory = std::max(feed.memory, 0)});
       graph.kept.push_back(static_cast<int>(i));  // The caller holds it.
     }
     add_steps(plan_.main);
-    if (assumptions_.as_written) add_idle_variables();
     add_fetches();
     for (const auto& [handle, last] : variables_) graph.kept.push_back(last.value);
-    if (assumptions_.as_written) groups_.group_as_written(result_);
+    if (assumptions_.amend) assumptions_.amend(result_, groups_);
     groups_.number_groups(result_);
     return std::move(result_);
   }
@@ -55,8 +50,6 @@ class TaskBuilder {
     TensorType type;
     Tensor constant;
     NodeId variable = kNoNode;  // For a handle: the node that made it.
-    std::shared_ptr<std::vector<int>>
-        items;  // For a tensor list: the values that the step has put in it.
   };
   using Task = TaskGraph::Task;
 
@@ -74,8 +67,7 @@ class TaskBuilder {
   }
 
   double footprint(double bytes) const {
-    constexpr double kTensorFlowsUnit = 256;
-    if (assumptions_.as_written) return std::ceil(bytes / kTensorFlowsUnit) * kTensorFlowsUnit;
+    if (assumptions_.tensorflow) return tensorflow_footprint(bytes);
     return bytes == 0 || bytes > 0x1p62
                ? bytes
                : static_cast<double>(Memory::rounded(static_cast<std::int64_t>(bytes)));
@@ -135,36 +127,17 @@ class TaskBuilder {
     result_.value_tensors.back() = slot.tensor;
     add_task(std::move(task), slot.anchor.node);
     output.variable = choices[0].variable;
-    output.items = choices[0].items;
     return output;
   }
 
-  // Where the graph left a shape open, the feeds may have settled it.
-  static std::vector<TensorType> output_types(const Node& node, const Operands& operands) {
-    std::vector<TensorType> types = node.outputs;
-    const OpDef* def = find_op(node.op.view());
-    if (types.empty() || types[0].bytes() || def == nullptr || def->shape == nullptr ||
-        operands.types.size() != def->signature.inputs.size())
-      return types;
-    try {
-      const TensorType better{types[0].dtype,
-                              shapes::refined(types[0].shape, def->shape(operands, node.attrs))};
-      better.bytes();
-      types[0] = better;
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the kernel will say what is wrong.
-    }
-    return types;
-  }
-
-  // A view of a variable's handle, or of a list, stands for the same one.
+  // A view of a variable's handle stands for the same one.
   void pass_handles(const Step& step, const std::vector<TensorType>& types) {
     const Node& node = placement_.graph.nodes[step.node];
     for (size_t port = 0; port < types.size(); ++port) {
-      const size_t from = node.op == "IdentityN" ? std::min(port, step.inputs.size() - 1) : 0;
+      const size_t from =
+          node.op.is(Trait::forwards_each) ? std::min(port, step.inputs.size() - 1) : 0;
       if (types[port].dtype == DType::resource)
         slots_[step.outputs[port]].variable = slots_[step.inputs[from]].variable;
-      if (types[port].dtype == DType::variant)
-        slots_[step.outputs[port]].items = slots_[step.inputs[from]].items;
     }
   }
 
@@ -189,46 +162,37 @@ class TaskBuilder {
       const Known& input = slots_[step.inputs[port]];
       operands.add(input.type, input.constant);
       add_input(task, step.node, input, devices_where([&](DeviceId device) {
-                  return placement_.input_memory(step.node, port, device) == kHostMemory;
+                  return placement_.input_memory(step.node, port, input.type.dtype, device) ==
+                         kHostMemory;
                 }));
     }
     const NodeId variable = step.inputs.empty() ? kNoNode : slots_[step.inputs[0]].variable;
-    std::vector<TensorType> types = output_types(node, operands);
-    if (variable != kNoNode && node.op == "ReadVariableOp" && !types.empty()) {
-      types[0].shape = shapes::refined(variables_.at(variable).type.shape, types[0].shape);
-    }
-    const bool resident =
-        !types.empty() && (node.op == "Const" || node.op == "VariableV2" || node.op == "Variable");
+    const std::vector<TensorType>& types = node.outputs;
+    const bool resident = !types.empty() && node.op.is(Trait::constant, Trait::reference_variable);
     for (int port = 0; port < std::ssize(types); ++port) {
       slots_[step.outputs[port]] = add_output(task, {step.node, port}, types[port], resident);
     }
     if (resident) slots_[step.outputs[0]].constant = node.attrs.get_or("value", Tensor());
-    if (node.op == "Shape" && !types.empty() && !operands.types.empty() &&
-        operands.types[0].bytes()) {
-      const Shape& shape = operands.types[0].shape;
-      slots_[step.outputs[0]].constant = Tensor::of(std::vector(shape.begin(), shape.end()));
-    }
     if (resident && !counted_[step.node]) task.resident_bytes = footprint(assumed_bytes(types[0]));
     counted_[step.node] = true;
 
     OpCost cost = op_cost(node, operands, types);
-    if (assumptions_.as_written) {  // The rest is how our own kernels work.
+    if (assumptions_.tensorflow) {  // The rest is how our own kernels work.
       cost.temporary_bytes = 0;
       cost.launches = std::min(cost.launches, 1);
     }
     task.temporary_bytes = footprint(cost.temporary_bytes);
-    task.reuse = cost.aliases    ? TaskGraph::Reuse::first_input
-                 : cost.in_place ? TaskGraph::Reuse::dead_input
-                                 : TaskGraph::Reuse::none;
-    if (node.op == "VarHandleOp" && !types.empty()) open_variable(task, step);
+    task.reuse = cost.family == Family::view || node.op.is(Trait::writes_variable)
+                     ? TaskGraph::Reuse::first_input
+                 : node.op.is(Trait::in_place) ? TaskGraph::Reuse::dead_input
+                                               : TaskGraph::Reuse::none;
+    if (node.op.is(Trait::variable_handle) && !types.empty()) open_variable(task, step);
     if (cost.family == Family::view && !step.inputs.empty()) pass_handles(step, types);
-    if (node.op.view().starts_with("TensorList") && !step.inputs.empty() && !types.empty())
-      use_list(task, step);
-    const bool uses_value = node.op == "ReadVariableOp" ||
-                            (node.op.view().starts_with("Assign") && step.inputs.size() == 2);
-    if (variable != kNoNode && uses_value) use_variable(task, step, variable);
+    if (variable != kNoNode && node.op.is(Trait::reads_variable, Trait::assigns,
+                                          Trait::adds_to_variable, Trait::subtracts_from_variable))
+      use_variable(task, step, variable);
     task.times = device_times(step.node, cost);
-    const bool hoisted = node.op == "Const";
+    const bool hoisted = node.op.is(Trait::constant);
     if (assumptions_.fuse && !hoisted) fuse(task, cost, types);
     // The executor loads the host's constants once.
     for (DeviceId device = 0; hoisted && resident && device < placement_.target.size(); ++device) {
@@ -256,49 +220,6 @@ class TaskBuilder {
     if (elementwise) pass_shape_ = types[0].shape;
   }
 
-  // An item stays alive until it is taken out, as a loop's gradient does with every trip's values.
-  void use_list(Task& task, const Step& step) {
-    const std::string_view op =
-        placement_.graph.nodes[step.node].op.view().substr(std::string_view("TensorList").size());
-    std::shared_ptr<std::vector<int>>& items = op == "SetItem" || op == "PushBack"
-                                                   ? slots_[step.outputs[0]].items
-                                                   : slots_[step.inputs[0]].items;
-    if (!items) items = std::make_shared<std::vector<int>>();
-    if (op == "SetItem" || op == "PushBack") {
-      const Known& item = slots_[step.inputs.back()];
-      if (item.items && item.items != items) inner_lists_[item.value] = item.items;
-      return items->push_back(item.value);
-    }
-    if (op == "PopBack" && !items->empty() && inner_lists_.contains(items->back()))
-      slots_[step.outputs.back()].items = inner_lists_[items->back()];
-    const size_t taken = op == "PopBack" || op == "GetItem"                    ? 1
-                         : op == "Stack" || op == "Gather" || op == "ConcatV2" ? items->size()
-                                                                               : 0;
-    for (size_t i = 0; i < taken && !items->empty(); ++i) {
-      // What is popped is the item itself, which a view takes from its first input.
-      task.inputs.insert(op == "PopBack" ? task.inputs.begin() : task.inputs.end(),
-                         {items->back(), result_.graph.values[items->back()].on_host});
-      items->pop_back();
-    }
-  }
-
-  void add_idle_variables() {
-    for (const NodeId id : placement_.graph.sites[0].nodes) {
-      const Node& node = placement_.graph.nodes[id];
-      if (counted_[id] || node.outputs.empty() ||
-          (node.op != "VarHandleOp" && node.op != "VariableV2"))
-        continue;
-      const TensorType type{node.attrs.get_or("dtype", DType::invalid),
-                            node.attrs.get_or("shape", Shape::unknown())};
-      Task task{
-          .outputs = {add_value({id, 0}, type, {.producer = result_.graph.size(), .resident = true})
-                          .value},
-          .times = std::vector<TaskGraph::Time>(placement_.target.size()),
-          .resident_bytes = footprint(assumed_bytes(type))};
-      add_task(std::move(task), id);
-    }
-  }
-
   // A variable is a chain of values, so that the simulator sees when two are alive at once. The
   // first is a hidden output of the handle's task.
   void open_variable(Task& task, const Step& step) {
@@ -319,15 +240,15 @@ class TaskBuilder {
   // read is still alive.
   void use_variable(Task& task, const Step& step, NodeId variable) {
     Known& current = variables_.at(variable);
-    const Symbol op = placement_.graph.nodes[step.node].op;
-    const bool assigns = op == "AssignVariableOp";
+    const OpType op = placement_.graph.nodes[step.node].op;
+    const bool assigns = op.is(Trait::assigns);
     task.inputs[0] = {current.value};
     if (assigns) std::swap(task.inputs[0], task.inputs[1]);
-    task.reuse = assigns || op == "ReadVariableOp" ? TaskGraph::Reuse::first_input
-                                                   : TaskGraph::Reuse::dead_first_input;
-    if (op == "ReadVariableOp") return;
+    task.reuse = assigns || op.is(Trait::reads_variable) ? TaskGraph::Reuse::first_input
+                                                         : TaskGraph::Reuse::dead_first_input;
+    if (op.is(Trait::reads_variable)) return;
     TensorType type = slots_[step.inputs[1]].type;
-    type.shape = shapes::refined(type.shape, current.type.shape);
+    type.shape = records::refined(type.shape, current.type.shape);
     current = add_value({variable, 0}, std::move(type), {.producer = result_.graph.size()});
     task.outputs.push_back(current.value);
   }
@@ -367,34 +288,11 @@ class TaskBuilder {
     return outputs;
   }
 
-  std::int64_t trips_of(NodeId loop) {
-    const Source source = placement_.graph.nodes[loop].source;
-    const Expansion& found = placement_.graph.sites[source.site].expansions.at(source.node);
-    result_.has_given_trips = !assumptions_.counted_trips;
-    if (result_.has_given_trips) return assumptions_.loop_trips;
-    if (found.trips && !found.may_stop_early)
-      return *result_.counted_trips.insert(*found.trips).first;
-    (found.trips ? result_.early_loops : result_.uncounted_loops).insert(loop);
-    const std::int64_t most = found.trips.value_or(assumptions_.loop_trips);
-    return assumptions_.fewest_trips ? std::min<std::int64_t>(most, 1) : most;
-  }
-
-  std::vector<int> items_in(const std::vector<Known>& state) const {
-    std::vector<int> all;
-    for (const Known& list : state) {
-      for (const int item : list.items ? *list.items : std::vector<int>()) {
-        all.push_back(item);
-        if (const auto inner = inner_lists_.find(item); inner != inner_lists_.end())
-          all.insert(all.end(), inner->second->begin(), inner->second->end());
-      }
-    }
-    return all;
-  }
-
   std::vector<Known> add_loop(const Step& step) {
     using Kind = TaskGraph::Mark::Kind;
     TaskGraph& graph = result_.graph;
-    const std::int64_t trips = trips_of(step.node);
+    const std::int64_t trips =
+        assumptions_.trips_of ? assumptions_.trips_of(step.node) : assumptions_.loop_trips;
     const bool cut = trips > 1 && (depth_ >= kMaxUnrolledDepth || graph.size() > kMaxUnrolledTasks);
     if (cut) result_.cut_loops.insert(step.node);
     const std::int64_t unrolled = std::min<std::int64_t>(trips, cut ? 1 : kUnrolledTrips);
@@ -415,10 +313,7 @@ class TaskBuilder {
       if (trip == unrolled) break;
       state = add_body(step.blocks[1], state);
       if (repeats) mark(Kind::end);
-      if (repeat >= 0 && trip == 2 * steady) {
-        graph.repeats[repeat].items = items_in(state);
-        mark(Kind::end_of_next);
-      }
+      if (repeat >= 0 && trip == 2 * steady) mark(Kind::end_of_next);
     }
     --depth_;
     return state;
@@ -446,7 +341,7 @@ class TaskBuilder {
   void add_fetches() {
     Task task;
     for (const SlotId result : plan_.main.results) {
-      if (plan_.fetch_to_host) {
+      if (plan_.request.fetch_to_host) {
         task.inputs.push_back({slots_[result].value});
       } else {
         result_.graph.kept.push_back(slots_[result].value);
@@ -461,10 +356,9 @@ class TaskBuilder {
   const Assumptions& assumptions_;
   StepTasks result_;
   std::vector<Known> slots_;
-  std::map<NodeId, Known> variables_;                             // The latest value of each.
-  std::map<int, std::shared_ptr<std::vector<int>>> inner_lists_;  // Items that are lists.
-  int depth_ = 0;                                                 // Of loops.
-  double runs_ = 1;                                               // Of the next task.
+  std::map<NodeId, Known> variables_;  // The latest value of each.
+  int depth_ = 0;                      // Of loops.
+  double runs_ = 1;                    // Of the next task.
   TaskGroups groups_;
   std::vector<bool> counted_;  // Whose resident bytes a task has already.
   int pass_end_ = -1;          // The last task, if another can be fused with it.

@@ -1,6 +1,8 @@
 // Internal. Turns a plan into a task graph.
 #pragma once
 
+#include <cmath>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -14,20 +16,20 @@
 
 namespace placelab {
 
+struct StepTasks;
+class TaskGroups;
+
 /// What a plan leaves open.
 struct Assumptions {
-  /// In the order of the feeds. If empty, the graph's own shapes are used.
-  std::vector<Shape> feed_shapes;
   int loop_trips = kDefaultLoopTrips;
-  bool counted_trips = true;  ///< Whether a loop's own count, where it is known, comes before that.
-  bool fewest_trips = false;  ///< Whether a loop whose count is not certain makes just one trip.
-  bool fuse = false;          ///< As SessionOptions::fuse.
+  std::function<std::int64_t(NodeId)> trips_of;  ///< If set, it answers instead, by flat node.
+  bool fuse = false;                             ///< As SessionOptions::fuse.
   std::optional<size_t> branch;  ///< Which one runs. By default all are priced, in turn.
   /// By handle: what each variable holds at the start, where that is not its declared shape.
   std::map<NodeId, Shape> variable_shapes;
-  /// For a file: the nodes that one `device` field governs are a group, the variables that the
-  /// step does not use are in memory too, and the kernels and the allocator are TensorFlow's.
-  bool as_written = false;
+  bool tensorflow = false;  ///< The kernels and the allocator are TensorFlow's, and not ours.
+  /// If set, it may change the tasks and unite groups, before those are numbered.
+  void (*amend)(StepTasks&, TaskGroups&) = nullptr;
 };
 
 /// Processors are numbered as the target's devices. Every group may go anywhere, for now.
@@ -41,14 +43,12 @@ struct StepTasks {
   std::vector<Endpoint> value_tensors;  ///< In the flat graph. A variable has its handle's name.
   int unknown_shapes = 0;               ///< The tensors with a dimension that was taken as 1.
   bool has_branches = false;
-  bool has_given_trips = false;
-  std::set<std::int64_t> counted_trips;
-  // Flat nodes.
-  std::set<NodeId> uncounted_loops;  ///< They make `loop_trips`.
-  std::set<NodeId> early_loops;      ///< They make all their trips here, and may stop sooner.
-  std::set<NodeId> cut_loops;        ///< They are priced from their first trip, for lack of room.
+  std::set<NodeId> cut_loops;  ///< They are priced from their first trip, for lack of room.
 };
 
+inline double tensorflow_footprint(double bytes) { return std::ceil(bytes / 256) * 256; }
+
+/// Shapes are those that passes have left in `placement`.
 /// A long loop is unrolled to four trips, of which one stands for the rest. Copies are left for the
 /// simulator to find, for whichever schedule it gets. Throws as make_machine() does.
 StepTasks step_tasks(const Placement& placement, const Plan& plan, const Profile& profile,

@@ -86,9 +86,13 @@ struct TaskGraph {
     int fuses_with = -1;
     double fused_us = 0;
     double runs = 1;  ///< In all, by the repeats that it is in.
+
+    double busy_us(int processor) const {
+      return runs * std::max(times[processor].run_us, times[processor].dispatch_us);
+    }
   };
 
-  /// A loop's steady trip, which stands for others too. It needs a fixed order.
+  /// A loop's steady trip, which stands for others too.
   struct Repeat {
     double more = 0;  ///< How many others.
     /// Of the values that lists hold after the next trip, those that this one made are there for
@@ -107,18 +111,22 @@ struct TaskGraph {
   Machine machine;
   std::vector<Repeat> repeats;
   std::vector<Mark> marks;           ///< In order.
-  std::vector<Task> tasks;           ///< Producers first.
+  std::vector<Task> tasks;           ///< As they are issued, and so producers first.
   std::vector<Value> values;         ///< Those that are there at the start come first.
   std::vector<int> kept;             ///< The values that outlive the step where they were made.
   std::vector<ProcessorSet> groups;  ///< Where each may go. Its tasks go there together.
-  bool fixed_order = false;          ///< Whether tasks must be issued as listed.
 
   int size() const { return static_cast<int>(tasks.size()); }
+  /// Between two processors, if nothing else is on the link.
+  double copy_us(int value, int from, int to) const {
+    from = machine.processors[from].home;
+    to = machine.processors[to].home;
+    return from == to ? 0 : machine.link(from, to).time_us(values[value].bytes);
+  }
 };
 
 struct Schedule {
   std::vector<int> processors;  ///< By group.
-  std::vector<int> order;       ///< Every task, producers first. Each queue keeps this order.
 };
 
 }  // namespace placelab

@@ -19,25 +19,6 @@ void TaskGroups::move_together(NodeId a, NodeId b) {
   if (placement_.nodes[a].device == placement_.nodes[b].device) parents_[root(a)] = root(b);
 }
 
-// A function has one field for all its calls. Plumbing has none, and goes by another node's.
-void TaskGroups::group_as_written(const StepTasks& step) {
-  const FlatGraph& graph = placement_.graph;
-  std::map<const Function*, const Site*> firsts;
-  for (const Site& site : graph.sites) {
-    const Site* first = firsts.try_emplace(site.function.get(), &site).first->second;
-    for (size_t i = 0; first != &site && i < site.nodes.size(); ++i) {
-      if (!graph.nodes[site.nodes[i]].generated) move_together(site.nodes[i], first->nodes[i]);
-    }
-  }
-  for (const NodeId id : step.task_nodes) {
-    if (id == kNoNode || !graph.nodes[id].generated) continue;
-    const FlatNode& node = graph.nodes[id];
-    const Source governor = node.op == "_Arg" ? graph.sites[node.source.site].owner : node.asker;
-    if (governor.node != kNoNode && node.outputs[0].dtype != DType::resource)
-      move_together(id, graph.flat(governor));
-  }
-}
-
 // Group 0 is for the tasks of no node, and stays on the host.
 void TaskGroups::number_groups(StepTasks& step) {
   TaskGraph& graph = step.graph;
@@ -45,7 +26,6 @@ void TaskGroups::number_groups(StepTasks& step) {
   graph.groups = {1};
   step.placed.processors = {0};
   for (int id = 0; id < graph.size(); ++id) {
-    step.placed.order.push_back(id);
     const NodeId node = step.task_nodes[id];
     if (node == kNoNode) continue;
     int& number = numbers[root(node)];

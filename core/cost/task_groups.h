@@ -11,10 +11,9 @@ class TaskGroups {
  public:
   explicit TaskGroups(const Placement& placement);
 
+  const Placement& placement() const { return placement_; }
   /// Unites two nodes' groups, unless TensorFlow has them on different devices.
   void move_together(NodeId a, NodeId b);
-  /// Unites the nodes that one `device` field of a file governs.
-  void group_as_written(const StepTasks& step);
   /// Fills in the step's groups, and its schedule as placed.
   void number_groups(StepTasks& step);
 

@@ -3,25 +3,25 @@
 
 namespace placelab {
 
-int Replica::id() const { return shared_.first_id + index_; }
+int Replica::id() const { return state_.first_id + index_; }
 
 const EagerTensor& Replica::own(const PerReplica& values) const {
-  if (std::ssize(values) != shared_.local()) {
-    reject("expected a value for each of {} replicas, and got {}", shared_.local(), values.size());
+  if (std::ssize(values) != state_.local()) {
+    reject("expected a value for each of {} replicas, and got {}", state_.local(), values.size());
   }
   return values[index_];
 }
 
 Tensor Replica::fetch(const EagerTensor& tensor) {
-  return shared_.seats[index_].eager.fetch(tensor);
+  return state_.seats[index_].eager.fetch(tensor);
 }
 
 Scope Replica::device(std::optional<std::string_view> name) {
-  return shared_.seats[index_].eager.device(name);
+  return state_.seats[index_].eager.device(name);
 }
 
 EagerTensor Replica::constant(const Tensor& value, Name name) {
-  return shared_.seats[index_].eager.constant(value, name);
+  return state_.seats[index_].eager.constant(value, name);
 }
 
 EagerVariable Replica::variable(const EagerTensor& /*initial*/, Name /*name*/) {
@@ -33,24 +33,24 @@ Replica::Values Replica::all_reduce(ReduceOp op, const Values& values) {
 }
 
 Replica::Values Replica::combine(Aggregation how, const Values& values, std::string_view purpose) {
-  Eager& eager = shared_.seats[index_].eager;
+  Eager& eager = state_.seats[index_].eager;
   std::vector<Tensor> parts;
   for (const EagerTensor& value : values) {
     parts.push_back(contribution(eager, how, value, id()).tensor());
   }
   Values results;
   for (const Tensor& sum :
-       shared_.team.sum(index_, fmt::format("{}{}", how, purpose), std::move(parts))) {
+       state_.team.sum(index_, fmt::format("{}{}", how, purpose), std::move(parts))) {
     results.push_back(outcome(eager, how, eager.constant(sum, "all_reduce"),
-                              values[results.size()].type().dtype, shared_.total));
+                              values[results.size()].type().dtype, state_.total));
   }
   return results;
 }
 
 Replica::Values Replica::emit(std::string_view op, const Values& inputs, Attrs attrs, Name name,
                               const std::vector<TensorType>& declared) {
-  Shared::Seat& seat = shared_.seats[index_];
-  const MirroredVariable* variable = inputs.empty() ? nullptr : shared_.find(inputs[0]);
+  StrategyState::Seat& seat = state_.seats[index_];
+  const MirroredVariable* variable = inputs.empty() ? nullptr : state_.find(inputs[0]);
   if (variable == nullptr) return emit_on(seat.eager, op, inputs, std::move(attrs), name, declared);
   const EagerVariable& copy = variable->copies[index_];
   Values own_inputs = inputs;

@@ -42,23 +42,23 @@ Tensor rows_of(const Tensor& batch, std::int64_t first, std::int64_t count) {
 Strategy::Strategy(const Devices& devices, const StrategyOptions& options) {
   // A mistake on one worker is told to all, who would otherwise wait for it.
   Reducer(devices, {}, options.workers).agree([&] {
-    shared_ = std::make_unique<Replica::Shared>(devices, choose_devices(devices.target(), options),
-                                                options.workers);
-    return fmt::format("starts a strategy with {} replicas", shared_->local());
+    state_ = std::make_unique<StrategyState>(devices, choose_devices(devices.target(), options),
+                                             options.workers);
+    return fmt::format("starts a strategy with {} replicas", state_->local());
   });
 }
 
 Strategy::~Strategy() = default;
 
-Replica::Shared& Strategy::outside_run() const {
-  if (shared_->running) {
+StrategyState& Strategy::outside_run() const {
+  if (state_->running) {
     throw Error(ErrorCode::failed_precondition,
                 "the strategy cannot be used inside run(). Use the Replica.");
   }
-  return *shared_;
+  return *state_;
 }
 
-int Strategy::replicas() const { return shared_->total; }
+int Strategy::replicas() const { return state_->total; }
 Tensor Strategy::fetch(const EagerTensor& tensor) { return outside_run().eager.fetch(tensor); }
 EagerTensor Strategy::constant(const Tensor& value, Name name) {
   return outside_run().eager.constant(value, name);
@@ -68,14 +68,14 @@ Scope Strategy::device(std::optional<std::string_view> name) {
 }
 
 Trace Strategy::trace(const std::function<void()>& body) {
-  Replica::Shared& shared = outside_run();
+  StrategyState& state = outside_run();
   // Each context records by itself, so their traces are nested, and start together.
-  std::vector<Trace> parts(shared.local());
+  std::vector<Trace> parts(state.local());
   const std::function<void(int)> from = [&](int r) {
-    if (r == shared.local()) return body();
-    parts[r] = shared.seats[r].eager.trace([&] { from(r + 1); });
+    if (r == state.local()) return body();
+    parts[r] = state.seats[r].eager.trace([&] { from(r + 1); });
   };
-  Trace whole = shared.eager.trace([&] { from(0); });
+  Trace whole = state.eager.trace([&] { from(0); });
   for (const Trace& part : parts) {
     whole.ops.insert(whole.ops.end(), part.ops.begin(), part.ops.end());
     whole.transfers.insert(whole.transfers.end(), part.transfers.begin(), part.transfers.end());
@@ -92,15 +92,15 @@ Scope Strategy::scope(Aggregation aggregation, Synchronization synchronization) 
 }
 
 EagerVariable Strategy::variable(const EagerTensor& initial, Name name) {
-  Replica::Shared& shared = outside_run();
-  if (!shared.mirroring) return shared.eager.variable(initial, name);
+  StrategyState& state = outside_run();
+  if (!state.mirroring) return state.eager.variable(initial, name);
   const std::string base(name.empty() ? "Variable" : name);
-  const Tensor value = shared.reducer.broadcast(fmt::format("makes the variable '{}'", base),
-                                                [&] { return initial.tensor(); });
-  MirroredVariable mirrored{*shared.mirroring,
-                            fmt::format("variable {} ('{}')", shared.variables.size(), base)};
-  shared.reducer.agree([&] {
-    for (Replica::Shared::Seat& seat : shared.seats) {
+  const Tensor value = state.reducer.broadcast(fmt::format("makes the variable '{}'", base),
+                                               [&] { return initial.tensor(); });
+  MirroredVariable mirrored{*state.mirroring,
+                            fmt::format("variable {} ('{}')", state.variables.size(), base)};
+  state.reducer.agree([&] {
+    for (StrategyState::Seat& seat : state.seats) {
       const size_t index = mirrored.copies.size();
       mirrored.copies.push_back(
           seat.eager.variable(seat.eager.constant(value),
@@ -109,32 +109,32 @@ EagerVariable Strategy::variable(const EagerTensor& initial, Name name) {
     return "has made a variable";
   });
   EagerVariable primary = mirrored.copies[0];
-  shared.variables.emplace(primary.handle.identity(), std::move(mirrored));
+  state.variables.emplace(primary.handle.identity(), std::move(mirrored));
   return primary;
 }
 
 PerReplica Strategy::copies(const EagerVariable& variable) {
-  Replica::Shared& shared = outside_run();
-  const MirroredVariable* mirrored = shared.find(variable.handle);
+  StrategyState& state = outside_run();
+  const MirroredVariable* mirrored = state.find(variable.handle);
   if (mirrored == nullptr)
     reject("'{}' was not made in this strategy's scope()", variable.handle.placement().name);
   PerReplica values;
-  for (const EagerVariable& copy : mirrored->copies) values.push_back(shared.eager.read(copy));
+  for (const EagerVariable& copy : mirrored->copies) values.push_back(state.eager.read(copy));
   return values;
 }
 
 PerReplica Strategy::distribute(const Tensor& batch) {
-  Replica::Shared& shared = outside_run();
+  StrategyState& state = outside_run();
   PerReplica parts;
-  shared.reducer.agree([&] {
+  state.reducer.agree([&] {
     if (!batch.has_value() || batch.shape().rank() == 0)
       reject("a batch needs a first axis to be cut along");
     const Tensor whole = batch.to_host();
     const std::int64_t rows = whole.shape()[0];
-    const std::int64_t each = (rows + shared.total - 1) / shared.total;
-    for (int r = 0; r < shared.local(); ++r) {
-      const std::int64_t first = std::min(rows, (shared.first_id + r) * each);
-      parts.push_back(shared.seats[r].eager.constant(
+    const std::int64_t each = (rows + state.total - 1) / state.total;
+    for (int r = 0; r < state.local(); ++r) {
+      const std::int64_t first = std::min(rows, (state.first_id + r) * each);
+      parts.push_back(state.seats[r].eager.constant(
           rows_of(whole, first, std::min(each, rows - first)), "batch"));
     }
     return fmt::format("cuts a batch of {}", batch.type());
@@ -143,23 +143,23 @@ PerReplica Strategy::distribute(const Tensor& batch) {
 }
 
 PerReplica Strategy::run(const std::function<EagerTensor(Replica&)>& step) {
-  Replica::Shared& shared = outside_run();
-  PerReplica results(shared.local());
-  shared.running = true;
+  StrategyState& state = outside_run();
+  PerReplica results(state.local());
+  state.running = true;
   const Scope finish([&] {
-    shared.running = false;
-    for (Replica::Shared::Seat& seat : shared.seats) seat.saved.clear();
+    state.running = false;
+    for (StrategyState::Seat& seat : state.seats) seat.saved.clear();
   });
   try {
-    shared.team.run([&](int index) {
-      const Scope threads = shared.devices[0].share_threads(shared.local());
-      Replica replica(shared, index);
+    state.team.run([&](int index) {
+      const Scope threads = state.devices[0].share_threads(state.local());
+      Replica replica(state, index);
       results[index] = step(replica);
-      shared.seats[index].device.synchronize();  // A fault in queued work belongs to this step.
+      state.seats[index].device.synchronize();  // A fault in queued work belongs to this step.
     });
   } catch (const Error&) {
-    for (int r = 0; r < shared.local(); ++r) {
-      Replica::Shared::Seat& seat = shared.seats[r];
+    for (int r = 0; r < state.local(); ++r) {
+      StrategyState::Seat& seat = state.seats[r];
       for (const auto& [variable, value] : seat.saved)
         seat.eager.assign(variable->copies[r], value);
     }
@@ -173,16 +173,16 @@ EagerTensor Strategy::reduce(ReduceOp op, const PerReplica& values, std::optiona
 }
 
 EagerTensor Strategy::combine(Aggregation how, const PerReplica& values, std::optional<int> axis) {
-  Replica::Shared& shared = outside_run();
+  StrategyState& state = outside_run();
   const bool weighted = axis && how == Aggregation::mean;
   const std::string meaning =
       axis ? fmt::format("{} over axis {}", how, *axis) : fmt::format("{} outside run()", how);
-  const std::vector<Tensor> sums = shared.reducer.sum(meaning, [&] {
+  const std::vector<Tensor> sums = state.reducer.sum(meaning, [&] {
     ReplicaTensors parts;
-    for (int r = 0; r < shared.local(); ++r) {
-      Eager& eager = shared.seats[r].eager;
+    for (int r = 0; r < state.local(); ++r) {
+      Eager& eager = state.seats[r].eager;
       const EagerTensor part =
-          contribution(eager, how, Replica(shared, r).own(values), shared.first_id + r);
+          contribution(eager, how, Replica(state, r).own(values), state.first_id + r);
       parts.push_back({(axis ? eager.sum(part, {{*axis}}) : part).tensor()});
       if (!weighted) continue;
       const Shape shape = part.type().shape;
@@ -191,21 +191,21 @@ EagerTensor Strategy::combine(Aggregation how, const PerReplica& values, std::op
     return parts;
   })[0];
   const Scope destination =
-      shared.eager.device("");  // An empty scope means CPU:0, or the outer one.
-  return outcome(shared.eager, how, shared.eager.constant(sums[0], "reduce"),
-                 values[0].type().dtype, weighted ? sums[1].to_doubles()[0] : shared.total);
+      state.eager.device("");  // An empty scope means CPU:0, or the outer one.
+  return outcome(state.eager, how, state.eager.constant(sums[0], "reduce"), values[0].type().dtype,
+                 weighted ? sums[1].to_doubles()[0] : state.total);
 }
 
 Strategy::Values Strategy::emit(std::string_view op, const Values& inputs, Attrs attrs, Name name,
                                 const std::vector<TensorType>& declared) {
-  Replica::Shared& shared = outside_run();
-  const MirroredVariable* variable = inputs.empty() ? nullptr : shared.find(inputs[0]);
+  StrategyState& state = outside_run();
+  const MirroredVariable* variable = inputs.empty() ? nullptr : state.find(inputs[0]);
   if (variable != nullptr && is_update(op)) {
     update_copies(op, *variable, inputs.at(1));
     return {EagerTensor()};
   }
   if (variable == nullptr || variable->synchronization == Synchronization::on_write) {
-    return emit_on(shared.eager, op, inputs, std::move(attrs), name, declared);
+    return emit_on(state.eager, op, inputs, std::move(attrs), name, declared);
   }
   if (variable->aggregation == Aggregation::none) {
     reject("a variable that is synchronised on read needs an aggregation to be read outside run()");
@@ -216,35 +216,33 @@ Strategy::Values Strategy::emit(std::string_view op, const Values& inputs, Attrs
 // Every new value is made before any is assigned, so that a failure leaves the copies alike.
 void Strategy::update_copies(std::string_view op, const MirroredVariable& variable,
                              const EagerTensor& given) {
-  Replica::Shared& shared = *shared_;
+  StrategyState& state = *state_;
+  const bool assigns = OpType(op).is(Trait::assigns);
   PerReplica next;
-  shared.reducer.agree([&] {
+  state.reducer.agree([&] {
     const TensorType& type = variable.copies[0].type;
     if (given.type() != type) reject("the variable is {}, but the value is {}", type, given.type());
     EagerTensor value = given;
     if (variable.synchronization == Synchronization::on_read &&
         variable.aggregation == Aggregation::sum) {
-      if (op != "AssignVariableOp")
-        reject("a variable that is summed on read can be added to only inside run()");
+      if (!assigns) reject("a variable that is summed on read can be added to only inside run()");
       if (type.dtype == DType::int32 || type.dtype == DType::int64) {
         reject("integers cannot be shared out evenly, so assign to this variable inside run()");
       }
       // Each copy gets its share, so that a read gives the value back.
-      value = outcome(shared.eager, Aggregation::mean, shared.eager.cast(given, DType::float64),
-                      type.dtype, shared.total);
+      value = outcome(state.eager, Aggregation::mean, state.eager.cast(given, DType::float64),
+                      type.dtype, state.total);
     }
     for (const EagerVariable& copy : variable.copies) {
-      Eager& eager = shared.seats[next.size()].eager;
+      Eager& eager = state.seats[next.size()].eager;
       const Scope there = eager.device(copy.handle.device());
-      next.push_back(op == "AssignVariableOp"
-                         ? eager.identity(value)
-                         : eager.apply(op == "AssignAddVariableOp" ? "AddV2" : "Sub",
-                                       {eager.read(copy), value}));
+      next.push_back(assigns ? eager.identity(value)
+                             : eager.apply(OpType(op).is(Trait::adds_to_variable) ? "AddV2" : "Sub",
+                                           {eager.read(copy), value}));
     }
     return fmt::format("runs {} on {}", op, variable.label);
   });
-  for (int r = 0; r < shared.local(); ++r)
-    shared.seats[r].eager.assign(variable.copies[r], next[r]);
+  for (int r = 0; r < state.local(); ++r) state.seats[r].eager.assign(variable.copies[r], next[r]);
 }
 
 }  // namespace placelab

@@ -37,6 +37,7 @@ struct StrategyOptions {
 
 class Strategy;
 struct MirroredVariable;  // Internal.
+struct StrategyState;     // Internal.
 
 /// What one replica's part of a step works with. Its ops run on its device, and on its own copy of
 /// each mirrored variable. It lasts only for the call that it was given to.
@@ -60,14 +61,13 @@ class Replica final : public Ops<EagerTensor> {
 
  private:
   friend class Strategy;
-  struct Shared;
 
-  Replica(Shared& shared, int index) : shared_(shared), index_(index) {}
+  Replica(StrategyState& state, int index) : state_(state), index_(index) {}
   Values emit(std::string_view op, const Values& inputs, Attrs attrs, Name name,
               const std::vector<TensorType>& declared) override;
   Values combine(Aggregation how, const Values& values, std::string_view purpose = {});
 
-  Shared& shared_;
+  StrategyState& state_;
   int index_;
 };
 
@@ -116,12 +116,12 @@ class Strategy final : public Ops<EagerTensor> {
  private:
   Values emit(std::string_view op, const Values& inputs, Attrs attrs, Name name,
               const std::vector<TensorType>& declared) override;
-  Replica::Shared& outside_run() const;
+  StrategyState& outside_run() const;
   EagerTensor combine(Aggregation how, const PerReplica& values, std::optional<int> axis);
   void update_copies(std::string_view op, const MirroredVariable& variable,
                      const EagerTensor& given);
 
-  std::unique_ptr<Replica::Shared> shared_;
+  std::unique_ptr<StrategyState> state_;
 };
 
 }  // namespace placelab

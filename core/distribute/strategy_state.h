@@ -7,6 +7,7 @@
 
 #include "core/distribute/strategy.h"
 #include "core/distribute/team.h"
+#include "core/ops/record.h"
 
 namespace placelab {
 
@@ -20,8 +21,8 @@ struct MirroredVariable : Mirroring {
   std::vector<EagerVariable> copies;
 };
 
-struct Replica::Shared {
-  Shared(Devices all, std::vector<int> chosen, const std::shared_ptr<Workers>& workers)
+struct StrategyState {
+  StrategyState(Devices all, std::vector<int> chosen, const std::shared_ptr<Workers>& workers)
       : devices(std::move(all)),
         replica_devices(std::move(chosen)),
         first_id(workers ? workers->rank() * local() : 0),
@@ -69,9 +70,11 @@ struct Replica::Shared {
 
 /// False for a read. Throws for any other op, since a second handle would reach only one copy.
 inline bool is_update(std::string_view op) {
-  if (!op.ends_with("VariableOp"))
+  const OpType type(op);
+  if (!type.is(Trait::reads_variable, Trait::assigns, Trait::adds_to_variable,
+               Trait::subtracts_from_variable))
     reject("{} cannot take a mirrored variable's handle. Use read().", op);
-  return op != "ReadVariableOp";
+  return !type.is(Trait::reads_variable);
 }
 
 }  // namespace placelab

@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "core/ops/record.h"
+#include "core/graph/make_node.h"
 
 namespace placelab {
 namespace {
@@ -137,7 +137,8 @@ Outputs GraphBuilder::emit(std::string_view op, const Outputs& inputs, Attrs att
     }
     edges.push_back(capture(input, frames_.size() - 1));
     const Node& source = (*input.graph())[input.endpoint().node];
-    operands.add(input.type(), source.op == "Const" ? source.attrs.get<Tensor>("value") : Tensor());
+    operands.add(input.type(),
+                 source.op.is(Trait::constant) ? source.attrs.get<Tensor>("value") : Tensor());
   }
   Frame& frame = frames_.back();
   Node node =

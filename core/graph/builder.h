@@ -134,8 +134,8 @@ class GraphBuilder final : public Ops<Output> {
   void trace(Bodies& bodies, const Body& body, const Outputs& parameters);
   FunctionRef finish(Bodies& bodies, size_t index, std::string_view role, bool return_captures);
   Outputs with_captures(Outputs inputs, const Bodies& bodies) const;
-  Outputs branch_node(std::string_view op, const Output& selector,
-                      const std::vector<Branch>& branches, Name name);
+  Outputs branch_node(OpType op, const Output& selector, const std::vector<Branch>& branches,
+                      Name name);
 
   std::shared_ptr<SharedGraph> shared_;
   std::vector<Frame> frames_;

@@ -1,6 +1,6 @@
 // The part of GraphBuilder that turns lambdas into functions.
 #include "core/graph/builder.h"
-#include "core/ops/record.h"
+#include "core/graph/make_node.h"
 #include "core/ops/shape_math.h"
 
 namespace placelab {
@@ -99,7 +99,7 @@ Outputs GraphBuilder::with_captures(Outputs inputs, const Bodies& bodies) const 
   return inputs;
 }
 
-Outputs GraphBuilder::branch_node(std::string_view op, const Output& selector,
+Outputs GraphBuilder::branch_node(OpType op, const Output& selector,
                                   const std::vector<Branch>& branches, Name name) {
   Bodies bodies;
   for (const Branch& branch : branches) trace(bodies, [&](const Outputs&) { return branch(); }, {});
@@ -116,24 +116,25 @@ Outputs GraphBuilder::branch_node(std::string_view op, const Output& selector,
     }
     functions.push_back(finish(bodies, i, "branch", false));
   }
-  Attrs attrs = op == "If" ? Attrs{{"then_branch", functions[0]}, {"else_branch", functions[1]}}
-                           : Attrs{{"branches", functions}};
+  Attrs attrs = op.is(Trait::two_way_branch)
+                    ? Attrs{{"then_branch", functions[0]}, {"else_branch", functions[1]}}
+                    : Attrs{{"branches", functions}};
   attrs.set(Symbol("Tout"), dtypes_of(types));
   attrs.set(Symbol("_lower_using_switch_merge"), true);
-  return emit(op, with_captures({selector}, bodies), std::move(attrs), name, types);
+  return emit(op.view(), with_captures({selector}, bodies), std::move(attrs), name, types);
 }
 
 Outputs GraphBuilder::cond(const Output& predicate, const Branch& if_true, const Branch& if_false,
                            Name name) {
   require_scalar(predicate, DType::boolean, "a predicate");
-  return branch_node("If", predicate, {if_true, if_false}, name.empty() ? "cond" : name);
+  return branch_node(OpType("If"), predicate, {if_true, if_false}, name.empty() ? "cond" : name);
 }
 
 Outputs GraphBuilder::switch_case(const Output& index, const std::vector<Branch>& branches,
                                   Name name) {
   require_scalar(index, DType::int32, "a branch index");
   if (branches.empty()) reject("switch_case needs at least one branch");
-  return branch_node("Case", index, branches, name.empty() ? "switch_case" : name);
+  return branch_node(OpType("Case"), index, branches, name.empty() ? "switch_case" : name);
 }
 
 Outputs GraphBuilder::while_loop(const std::function<Output(const Outputs&)>& condition,

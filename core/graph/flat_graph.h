@@ -28,6 +28,7 @@ struct FlatNode : Node {
   NodeId within = kNoNode;
   Symbol assigned;         ///< A full device name, if the node's device is settled beforehand.
   bool generated = false;  ///< Plumbing: no user wrote it.
+  bool folded = false;     ///< TensorFlow computes it once beforehand, and never runs it.
   bool inlined = false;    ///< Lowering added it, whether plumbing or a body's node.
   bool control_first =
       false;  ///< If it is metadata: its first control edge is older than its input.
@@ -44,19 +45,20 @@ struct Expansion {
 
 /// The top level, or a function at one call path. One body can land differently at two of them.
 struct Site {
-  FunctionRef function;                    ///< Null for the top level.
+  FunctionRef function;  ///< Null for the top level.
+  /// The function's, or the graph that was placed, which is not owned; or a pass's copy of either.
+  std::shared_ptr<const Graph> body;
   std::string path;                        ///< The nodes and bodies that lead here.
   std::vector<NodeId> nodes;               ///< The flat node for each of the body's.
   std::map<NodeId, Expansion> expansions;  ///< By the body's node.
   Source owner;                            ///< The node whose body this is.
+  std::shared_ptr<Graph> own_body;         ///< That copy, if there is one.
 };
 
 /// Data edges, each as its consumer and that node's input, in the order that TensorFlow has them.
 using EdgeOrder = std::vector<Endpoint>;
 
 struct FlatGraph {
-  static constexpr std::int64_t kMaxNodes = 5'000'000;
-
   std::vector<FlatNode> nodes;
   std::vector<Site> sites;
 
@@ -71,6 +73,13 @@ struct FlatGraph {
 
   /// The flat node that bears the name of `source`.
   NodeId flat(Source source) const { return sites[source.site].nodes[source.node]; }
+
+  /// The node at `source` in its body.
+  const Node& written(Source source) const { return (*sites[source.site].body)[source.node]; }
+  /// For a pass: gives the node at `source` the op, attributes and inputs of `with`, at this call
+  /// path alone. It keeps its name, outputs and origin. The inputs are earlier nodes of the same
+  /// body.
+  void rewrite(Source source, const Node& with);
 
   /// Appends a copy of `body` as a new site, arguments first. `function` may be null.
   SiteId add_site(const Graph& body, const FunctionRef& function);
@@ -88,17 +97,5 @@ struct FlatGraph {
 
 /// Whether the placer must look into a call, to learn where its results are.
 bool returns_resource(const Node& node);
-
-/// What a node counts for against the limit. Each of its outputs takes about a node's memory.
-inline std::int64_t node_weight(size_t inputs, size_t outputs) {
-  return static_cast<std::int64_t>(std::max({size_t{1}, outputs, inputs / 4}));
-}
-/// The plumbing that any body may need.
-inline constexpr int kNodesOfACall = 8;
-
-/// Throws if flattening `graph` and all that it calls could pass FlatGraph::kMaxNodes, or
-/// make names of more than 1 GiB in all.
-void check_flat_size(const Graph& graph);
-void check_flat_size(std::int64_t nodes);
 
 }  // namespace placelab

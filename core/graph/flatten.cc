@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "core/graph/device_name.h"
-#include "core/graph/plumbing.h"
+#include "core/graph/make_node.h"
 
 namespace placelab {
 namespace {
@@ -31,7 +31,7 @@ class Lowering {
       } else if (const auto& callee = node.attrs.get<FunctionRef>("f"); can_inline(*callee)) {
         inline_call(id);
       } else if (node.generated) {
-        node.op = Symbol(callee->name);
+        node.op = OpType(callee->name);
         node.direct_call = true;
       }
     }
@@ -110,7 +110,7 @@ class Lowering {
   NodeId add_call(NodeId owner, int body, std::string name, const FunctionRef& function,
                   std::vector<Endpoint> inputs, NodeId after) {
     FlatNode call{{.name = std::move(name),
-                   .op = Symbol("PartitionedCall"),
+                   .op = OpType("PartitionedCall"),
                    .inputs = std::move(inputs),
                    .control_inputs = {after},
                    .attrs = {{"f", function}},
@@ -365,7 +365,7 @@ class Lowering {
     for (NodeId id = begin_; id < graph_.size(); ++id) {
       FlatNode& node = nodes_[id];
       std::vector<NodeId>& controls = node.control_inputs;
-      if (controls.empty() || node.inputs.empty() || !node.is_metadata()) continue;
+      if (controls.empty() || node.inputs.empty() || !node.op.is(Trait::metadata)) continue;
       const auto key = [&](NodeId input) {
         return std::pair(age_of({input, Endpoint::kControl}, id),
                          std::string_view(nodes_[input].name));

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/base/name_index.h"
-#include "core/graph/attrs.h"
+#include "core/ops/record.h"
 
 namespace placelab {
 
@@ -28,7 +28,7 @@ struct Endpoint {
 /// An operation, in TensorFlow's terms. It need not be one that the runtime can run.
 struct Node {
   std::string name;
-  Symbol op;
+  OpType op;
   std::vector<Endpoint> inputs;
   std::vector<NodeId> control_inputs;
   Attrs attrs;
@@ -40,19 +40,16 @@ struct Node {
   /// Its first output is a variant that only the host can hold, such as a dataset.
   bool host_only = false;
 
-  bool is_if() const { return op == "If" || op == "StatelessIf"; }
-  bool is_case() const { return op == "Case" || op == "StatelessCase"; }
-  bool is_while() const { return op == "While" || op == "StatelessWhile"; }
-  bool is_merge() const { return op == "Merge" || op == "RefMerge"; }
-  bool is_next_iteration() const { return op == "NextIteration" || op == "RefNextIteration"; }
+  bool is_if() const { return op.is(Trait::two_way_branch); }
+  bool is_case() const { return op.is(Trait::many_way_branch); }
+  bool is_while() const { return op.is(Trait::loop); }
+  bool is_call() const { return op.is(Trait::call); }
+  bool is_identity() const { return op.is(Trait::identity); }
+  bool is_variable() const { return op.is(Trait::variable_handle, Trait::reference_variable); }
   /// Whether XLA compiles its bodies, which TensorFlow's placer then does not look into.
   bool is_compiled() const;
   /// What a call, a branch or a loop runs: the callee; the branches; the condition and the body.
   std::vector<FunctionRef> bodies() const;
-  bool is_metadata() const { return op == "Shape" || op == "Size" || op == "Rank"; }
-  bool is_identity() const { return op == "Identity" || op == "RefIdentity"; }
-  bool is_variable() const { return inputs.empty() && op.view().starts_with("Var"); }
-  bool is_call() const { return op == "PartitionedCall" || op == "StatefulPartitionedCall"; }
 };
 
 /// Nodes in an order that puts producers first, but for the edges from a NextIteration to its

@@ -3,7 +3,7 @@
 #include <set>
 #include <unordered_set>
 
-#include "core/graph/plumbing.h"
+#include "core/graph/make_node.h"
 
 namespace placelab {
 

@@ -1,9 +1,8 @@
 #include "core/ops/facts.h"
 
-#include "core/base/text.h"
 #include "core/ops/shape_math.h"
 
-namespace placelab::shapes {
+namespace placelab::records {
 namespace {
 
 // A slice may end at INT64_MAX, which a double rounds past the range.
@@ -44,10 +43,40 @@ bool widen(Fact& fact, const Fact& other) {
   return (fact.contents && widen_contents(fact, contents_of(other))) || changed;
 }
 
+double stored(const Op& op, double value) {
+  switch (op.node.outputs.at(0).dtype) {
+    case DType::int32:
+      return std::abs(value) < 0x1p31 ? std::trunc(value) : kOpen;
+    case DType::int64:
+      return std::abs(value) < 0x1p53 ? std::trunc(value) : kOpen;
+    case DType::float32:
+      return std::abs(value) < 0x1p127 ? static_cast<float>(value) : kOpen;
+    case DType::float64:
+      return value;
+    case DType::boolean:
+      return std::isnan(value) ? kOpen : value != 0 ? 1 : 0;
+    default:
+      return kOpen;
+  }
+}
+
+void broadcast(const Op& op) {
+  Shape shape = op.in(0).shape;
+  for (int port = 1; port < op.inputs(); ++port) shape = broadcast_shape(shape, op.in(port).shape);
+  op.out().shape = shape;
+}
+
 const Contents& Op::contents(int port) const { return contents_of(in(port)); }
 
 void Op::set_contents(Contents contents, int port) const {
   out(port) = {{}, {}, std::make_shared<Contents>(std::move(contents))};
+}
+
+void Op::apply_rule() const {
+  try {
+    if (const ShapeRule rule = node.op.record().shape) rule(*this);
+  } catch (const Unknown&) {  // NOLINT(bugprone-empty-catch): the rest stays open.
+  }
 }
 
 const Fact& Op::in(int port) const {
@@ -89,6 +118,21 @@ Dims Op::ints(int port) const {
   return all;
 }
 
+Tensor Op::indices(int port, std::optional<std::int64_t> open) const {
+  Dims all;
+  for (const double value : values(port)) {
+    need(open || !std::isnan(value));
+    all.push_back(std::isnan(value) ? *open : to_int(value));
+  }
+  return Tensor::of(in(port).shape, all);
+}
+
+bool Op::knows(int port) const {
+  const std::vector<double>& all = in(port).values;
+  return in(port).has_values() &&
+         std::none_of(all.begin(), all.end(), [](double value) { return std::isnan(value); });
+}
+
 std::int64_t Op::scalar(int port) const {
   const Dims all = ints(port);
   need(all.size() == 1);
@@ -117,22 +161,6 @@ void Op::set_vector(const Dims& values, int port) const {
     out(port).values.push_back(value == kUnknown ? kOpen : static_cast<double>(value));
 }
 
-int normal_axis(std::int64_t axis, size_t rank) {
-  const auto count = static_cast<std::int64_t>(rank);
-  need(axis >= -count && axis < count);
-  return static_cast<int>(axis < 0 ? axis + count : axis);
-}
-
-std::int64_t plus(std::int64_t a, std::int64_t b) {
-  std::int64_t sum = 0;
-  return a < 0 || b < 0 || __builtin_add_overflow(a, b, &sum) ? kUnknown : sum;
-}
-
-std::int64_t times(std::int64_t a, std::int64_t b) {
-  std::int64_t product = 0;
-  return a < 0 || b < 0 || __builtin_mul_overflow(a, b, &product) ? kUnknown : product;
-}
-
 Shape refined(const Shape& a, const Shape& b) {
   if (!a.has_rank()) return b;
   if (!b.has_rank() || !a.compatible_with(b)) return a;
@@ -141,14 +169,4 @@ Shape refined(const Shape& a, const Shape& b) {
   return both;
 }
 
-void Rules::add(std::string_view ops, Rule rule) {
-  for (const std::string_view op : split(ops)) rules_[op] = rule;
-}
-
-Rule Rules::find(std::string_view op) const {
-  if (const auto found = rules_.find(op); found != rules_.end()) return found->second;
-  // An optimizer's update of a TensorFlow 1 variable returns the variable.
-  return op.starts_with("Apply") || op.starts_with("SparseApply") ? like<0> : nullptr;
-}
-
-}  // namespace placelab::shapes
+}  // namespace placelab::records

@@ -1,13 +1,12 @@
-// Internal. What each of TensorFlow's ops does to shapes, and to the small tensors that spell them.
+// Internal. What shape rules work on: shapes, and the small tensors that spell them.
 #pragma once
 
 #include <cmath>
 #include <limits>
-#include <unordered_map>
 
 #include "core/graph/graph.h"
 
-namespace placelab::shapes {
+namespace placelab::records {
 
 using Dims = std::vector<std::int64_t>;
 inline constexpr std::int64_t kUnknown = Shape::kUnknown;
@@ -39,12 +38,16 @@ struct Contents {
 /// Leaves of `fact` what also holds of `other`, and says whether that changed it.
 bool widen(Fact& fact, const Fact& other);
 
-/// One node under inference. Whatever a rule asks for and cannot have throws, and that leaves the
-/// outputs as far as they were set.
+/// One node under inference. Whatever a rule asks for and cannot have throws Unknown, and that
+/// leaves the outputs as far as they were set. A rule throws Error for operands that can never be
+/// right.
 class Op {
  public:
   Op(const Node& node, std::span<const Fact* const> inputs, std::span<Fact> outputs)
       : node(node), inputs_(inputs), outputs_(outputs) {}
+
+  /// Sets the outputs by the record's rule, as far as they can be known.
+  void apply_rule() const;
 
   int inputs() const { return static_cast<int>(inputs_.size()); }
   int outputs() const { return static_cast<int>(outputs_.size()); }
@@ -59,6 +62,10 @@ class Op {
   std::vector<double> values(int port) const;
   /// The input's elements, which must all be known.
   Dims ints(int port) const;
+  /// The same as an int64 tensor, with `open` for each that is not known, if that is given.
+  Tensor indices(int port, std::optional<std::int64_t> open = {}) const;
+  /// Whether the input's elements are all known.
+  bool knows(int port) const;
   std::int64_t scalar(int port) const;
   /// The same for a number of things: kUnknown unless it is known, and not negative.
   std::int64_t count(int port) const;
@@ -91,51 +98,33 @@ inline void need(bool known) {
   if (!known) throw Unknown();
 }
 
-/// `axis` counted from the front.
-int normal_axis(std::int64_t axis, size_t rank);
-/// kUnknown if either is, or on overflow.
-std::int64_t plus(std::int64_t a, std::int64_t b);
-std::int64_t times(std::int64_t a, std::int64_t b);
 /// All that either says. Where they disagree, `a`.
 Shape refined(const Shape& a, const Shape& b);
-inline Dims joined(Dims front, std::span<const std::int64_t> back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
+/// What the first output's type makes of an exact result. Narrow types, which would wrap, stay
+/// open.
+double stored(const Op& op, double value);
+
+// Rules that many families use.
+
+void broadcast(const Op& op);
+/// Works out the values, where each input has all of them or one for all.
+template <class Formula>
+void evaluate(const Op& op, const Formula& formula) {
+  const std::int64_t size = op.out().shape.elements();
+  for (int port = 0; port < op.inputs(); ++port) {
+    const std::int64_t given = std::ssize(op.in(port).values);
+    if (given == 0 || (given != 1 && given != size)) return;
+  }
+  for (std::int64_t i = 0; size <= kMaxValues && i < size; ++i) {
+    const auto at = [&](int port) { return op.in(port).values[i % op.in(port).values.size()]; };
+    op.out().values.push_back(stored(op, formula(at)));
+  }
 }
-
-using Rule = void (*)(const Op&);
-
-class Rules {
- public:
-  /// `ops` has names, with spaces between them, and must be a literal.
-  void add(std::string_view ops, Rule rule);
-  /// Null if there is none.
-  Rule find(std::string_view op) const;
-
- private:
-  std::unordered_map<std::string_view, Rule> rules_;
-};
-
-void add_array_rules(Rules& rules);
-void add_image_rules(Rules& rules);
-void add_indexing_rules(Rules& rules);
-void add_list_rules(Rules& rules);
-void add_math_rules(Rules& rules);
-void add_network_rules(Rules& rules);
-void add_sparse_rules(Rules& rules);
-void add_state_rules(Rules& rules);
 
 /// Output 0 has the shape of that input.
 template <int Port>
 void like(const Op& op) {
   op.out().shape = op.in(Port).shape;
-}
-/// Output 0 has the first input's shape, less some axes at the end.
-template <size_t Axes>
-void without_last(const Op& op) {
-  const Dims dims = op.dims(0);
-  need(dims.size() >= Axes);
-  op.set({dims.begin(), dims.end() - Axes});
 }
 inline void scalars(const Op& op) {
   for (int port = 0; port < op.outputs(); ++port) op.set({}, port);
@@ -146,4 +135,4 @@ void spelled_by(const Op& op) {
   op.out().shape = op.spelled(Port);
 }
 
-}  // namespace placelab::shapes
+}  // namespace placelab::records

@@ -4,16 +4,26 @@
 #include <map>
 
 #include "core/graph/flat_graph.h"
-#include "core/ops/signature.h"
+#include "core/ops/facts.h"
 
 namespace placelab {
 
-/// Sharpens the output shapes of `flat`, which must be `graph` flattened, at each call path. It
-/// starts from those that `graph` declares, and from `given`, by top-level tensor. A shape that no
-/// rule settles stays open, and a graph that TensorFlow would refuse for its shapes is no error.
-void infer_shapes(const Graph& graph, FlatGraph& flat, const std::map<Endpoint, Shape>& given = {});
+/// By top-level tensor. For a variable's handle, it is the shape of the variable.
+using GivenShapes = std::map<Endpoint, Shape>;
 
-/// Whether inference knows the op, or has no shape to find for it.
-bool has_shape_rule(const Signature& op);
+struct InferredBody {
+  const Function& function;
+  std::function<const records::Fact&(Endpoint)> fact;  ///< What holds on every trip.
+};
+
+/// Works out a loop's trips from its `initial` variables. It may sharpen the `last` ones.
+using LoopCounter = void (*)(const InferredBody& condition, const InferredBody& body,
+                             const std::vector<records::Fact>& initial,
+                             std::vector<records::Fact>& last, Expansion& loop);
+
+/// Sharpens the output shapes of `flat` at each call path. It starts from the shapes that the graph
+/// declares, and from `given`. A shape that no rule settles stays open, and a graph that TensorFlow
+/// would refuse for its shapes is no error.
+void infer_shapes(FlatGraph& flat, const GivenShapes& given = {}, LoopCounter count_loop = nullptr);
 
 }  // namespace placelab

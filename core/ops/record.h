@@ -1,37 +1,161 @@
-// Internal. The ops that can be built here: their signatures and their shape functions.
+// Internal. All that placelab knows of an op is in its record. The files beside this one have the
+// records, by family.
 #pragma once
 
-#include <span>
-#include <string_view>
+#include <map>
+#include <mutex>
+#include <optional>
 
-#include "core/graph/graph.h"
 #include "core/ops/signature.h"
 
 namespace placelab {
 
-/// What is known about a node's inputs.
-struct Operands {
-  std::vector<TensorType> types;
-  std::vector<Tensor> values;  ///< On the host; without a value where it is not known.
+/// What other code asks about an op, in place of its name.
+enum class Trait : std::uint8_t {
+  // Bodies, and what they are lowered to.
+  two_way_branch,
+  many_way_branch,
+  loop,
+  call,
+  argument,
+  result,
+  enter,
+  switches,
+  merge,
+  exit,
+  next_iteration,
+  loop_condition,
 
-  void add(TensorType type, Tensor value = {}) {
-    types.push_back(std::move(type));
-    values.push_back(std::move(value));
+  // Where values come from.
+  constant,
+  placeholder,
+  has_default,     ///< It may be fed, and otherwise passes on its input.
+  declares_shape,  ///< The attribute "shape" is that of its output.
+  host_callback,
+
+  // TensorFlow's placer and its constant folding.
+  identity,
+  forwards_each,     ///< Each output is the input at that port.
+  metadata,          ///< It reads only a shape, and so follows its input.
+  folds_from_shape,  ///< A known shape is enough to fold it.
+  passes_type,       ///< TensorFlow infers a variant's kind through it.
+  remote_resources,  ///< It may take a resource from another device.
+
+  // Kernels.
+  floats_only,
+  numbers_only,
+  in_place,       ///< It writes over an input of the output's size, if that is free.
+  reads_indices,  ///< The host must first work out a shape from its inputs' values.
+
+  // Variables.
+  variable_handle,
+  reference_variable,  ///< TensorFlow 1's.
+  reads_variable,
+  assigns,
+  adds_to_variable,
+  subtracts_from_variable,
+  writes_variable,  ///< In place; any output is the variable.
+  housekeeping,     ///< It saves, restores or initialises, and so is no part of a step.
+
+  // What loops count with.
+  adds,
+  subtracts,
+  logical_and,
+  less,
+  greater,
+  or_equal,
+
+  // Tensor lists and tf.data.
+  on_list,
+  puts_item,
+  grows_list,
+  takes_item,
+  pops_item,
+  takes_all_items,
+  input_pipeline,  ///< Its functions run on the host.
+  makes_dataset,
+  reads_iterator,
+};
+static_assert(static_cast<int>(Trait::reads_iterator) < 64);
+
+/// What limits an op's speed.
+enum class Family : std::uint8_t {
+  free,       ///< No data is touched.
+  view,       ///< The output shares the first input's memory.
+  streaming,  ///< As fast as memory.
+  divide,     ///< Divisions and square roots.
+  transcendental,
+  matmul,
+};
+
+namespace records {
+class Op;
+struct Work;
+}  // namespace records
+
+inline constexpr std::string_view kUnlistedOps = "unlisted ops";
+
+struct CostRule {
+  std::string_view kind = kUnlistedOps;  ///< As people know it, such as "pooling".
+  Family family = Family::streaming;
+  void (*count)(const records::Work&) = nullptr;  ///< By default, it streams each operand once.
+  int flops_per_element = 0;
+};
+
+using ShapeRule = void (*)(const records::Op&);
+
+struct OpRecord {
+  Symbol name;
+  std::uint64_t traits = 0;
+  ShapeRule shape = nullptr;
+  CostRule cost;
+  std::optional<Signature> signature;  ///< If the builder can make it. A catalog has the others'.
+};
+
+/// The record of every name that has been asked for. They live as long as the process. Thread-safe.
+class Records {
+ public:
+  using Traits = std::initializer_list<Trait>;
+
+  static Records& all();
+
+  /// `ops` has names with spaces between them, and signatures, each closed by a semicolon. No node
+  /// of these ops may be in use. Throws for a name that has a record already.
+  void add(std::string_view ops, ShapeRule shape, const CostRule& cost = {}, Traits traits = {});
+  /// The same with a shell's patterns, for names that have no record of their own. The first wins.
+  void add_pattern(std::string_view ops, ShapeRule shape, const CostRule& cost, Traits traits);
+
+  /// An op that nothing is known of has a record with only its name.
+  const OpRecord& operator[](std::string_view name);
+  /// Of the ops that the builder can make.
+  std::vector<const Signature*> signatures() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<std::string_view, OpRecord> records_;
+  std::vector<OpRecord> patterns_;
+};
+
+/// Which op a node is: a pointer to its record. It cannot be compared with a name, on purpose.
+class OpType {
+ public:
+  OpType() = default;
+  explicit OpType(std::string_view name) : record_(&Records::all()[name]) {}
+
+  const OpRecord& record() const { return *record_; }
+  /// Whether it has any of the traits.
+  bool is(std::same_as<Trait> auto... traits) const {
+    return (record_->traits & (... | (std::uint64_t{1} << static_cast<int>(traits)))) != 0;
   }
+  operator Symbol() const { return record_->name; }
+  std::string_view view() const { return record_->name.view(); }
+  std::string str() const { return record_->name.str(); }
+
+ private:
+  static inline const OpRecord kNone;
+  const OpRecord* record_ = &kNone;
 };
 
-struct OpDef {
-  Signature signature;
-  /// Checks the inputs and gives the first output's shape. Null if nothing can be said.
-  Shape (*shape)(const Operands&, const Attrs&);
-};
-
-std::span<const OpDef> op_table();
-/// Null if there is none.
-const OpDef* find_op(std::string_view op);
-
-/// A node with its type attributes and outputs worked out, and no edges. A mistake in the
-/// operands throws InvalidArgument, naming the node.
-Node make_node(std::string name, std::string_view op, const Operands& operands, Attrs attrs);
+inline std::string_view to_string(OpType op) { return op.view(); }
 
 }  // namespace placelab

@@ -80,22 +80,6 @@ void Signature::bind(std::span<const TensorType> input_types, Attrs& attrs) cons
   }
 }
 
-std::string to_string(const Signature& signature) {
-  const auto listed = [](const std::vector<Arg>& args) {
-    std::vector<std::string> texts;
-    for (const Arg& arg : args) {
-      texts.push_back(fmt::format("{}: {}{}{}{}{}", arg.name, arg.ref ? "&" : "", arg.count_attr,
-                                  arg.count_attr.empty() ? "" : "*",
-                                  arg.type_attr.empty() ? to_string(arg.type) : arg.type_attr.str(),
-                                  arg.list ? "..." : ""));
-    }
-    return join(texts);
-  };
-  return fmt::format("{}({}){}{}{}", signature.op, listed(signature.inputs),
-                     signature.outputs.empty() ? "" : " -> ", listed(signature.outputs),
-                     signature.stateful ? "!" : "");
-}
-
 std::vector<TensorType> port_types(const std::vector<Arg>& args, const Attrs& attrs) {
   std::vector<TensorType> types;
   for (const Arg& arg : args) {

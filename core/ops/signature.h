@@ -36,9 +36,6 @@ struct Signature {
   void bind(std::span<const TensorType> input_types, Attrs& attrs) const;
 };
 
-/// As Signature::parse reads it.
-std::string to_string(const Signature& signature);
-
 /// The element type of each port, with an unknown shape. Throws for a missing attribute.
 std::vector<TensorType> port_types(const std::vector<Arg>& args, const Attrs& attrs);
 

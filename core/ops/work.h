@@ -4,19 +4,9 @@
 #include <cstdint>
 #include <span>
 
-#include "core/ops/record.h"
+#include "core/graph/make_node.h"
 
 namespace placelab {
-
-/// What limits an op's speed.
-enum class Family : std::uint8_t {
-  free,       ///< No data is touched.
-  view,       ///< The output shares the first input's memory.
-  streaming,  ///< As fast as memory.
-  divide,     ///< Divisions and square roots.
-  transcendental,
-  matmul,
-};
 
 /// `batch` products of [m,k] and [k,n].
 struct Product {
@@ -36,15 +26,12 @@ struct OpCost {
   Product product;
   int launches = 1;
   double temporary_bytes = 0;
-  bool in_place = false;       ///< It writes over an input of the output's size, if that is free.
   bool reads_indices = false;  ///< The host must first work out a shape from its inputs' values.
-  bool aliases = false;        ///< Its output is its first input's memory.
   std::string_view kind;       ///< Its family as people know it, such as "pooling".
   double flops = 0;
 };
 
-inline constexpr std::string_view kUnlistedOps = "unlisted ops";
-/// The other kinds that something depends on.
+/// The kinds that something depends on.
 inline constexpr std::string_view kViews = "views";
 inline constexpr std::string_view kElementwise = "elementwise";
 inline constexpr std::string_view kProducts = "matrix products";
@@ -57,9 +44,59 @@ inline bool has_unknown_size(const TensorType& type) {
 double assumed_bytes(const TensorType& type);
 
 /// Whether the op touches no data.
-bool is_view(const Node& node);
-/// An op that is not in the table is taken to stream its operands.
+inline bool is_view(const Node& node) { return node.op.record().cost.kind == kViews; }
+/// By its record.
 OpCost op_cost(const Node& node, const Operands& operands, std::span<const TensorType> outputs);
 OpCost product_cost(const Product& product, DType dtype);
 
+namespace records {
+
+/// One node, while its cost is worked out. A port that it lacks counts as unknown.
+struct Work {
+  const Node& node;
+  const Operands& operands;
+  std::span<const TensorType> outputs;
+  OpCost& cost;
+
+  TensorType in(size_t port) const {
+    return port < operands.types.size() ? operands.types[port] : TensorType();
+  }
+  TensorType out() const { return outputs.empty() ? TensorType() : outputs[0]; }
+  /// Counts a tensor as read or written.
+  void touch(const TensorType& type, double times = 1) const;
+};
+
+/// In these two, an unknown dimension counts as 1. A negative axis counts from the end.
+double dim(const Shape& shape, int axis);
+double assumed_elements(const Shape& shape);
+
+void each_operand(const Work& work);
+/// The same, and statistics take a pass of their own.
+void with_second_pass(const Work& work);
+void multiply(const Work& work, const Product& product);
+template <int Times>
+void output_only(const Work& work) {
+  work.touch(work.out(), Times);
+}
+template <int Port, int Times>
+void input_only(const Work& work) {
+  work.touch(work.in(Port), Times);
+}
+
+/// The CPU draws each value with a scalar generator, and for a normal one a logarithm and a sine.
+template <int Exponentials>
+void draw(const Work& work) {
+  each_operand(work);
+  work.cost.elements *= Exponentials;
+}
+
+inline constexpr CostRule kFree{kViews, Family::free};
+inline constexpr CostRule kView{kViews, Family::view};
+inline constexpr CostRule kCheap{kElementwise, Family::streaming, each_operand, 1};
+inline constexpr CostRule kDividing{kElementwise, Family::divide, each_operand, 1};
+inline constexpr CostRule kTranscendental{kElementwise, Family::transcendental, each_operand, 1};
+inline constexpr CostRule kReduction{"reductions", Family::streaming, each_operand, 1};
+inline constexpr CostRule kMovement{"data movement"};
+
+}  // namespace records
 }  // namespace placelab

@@ -1,7 +1,6 @@
 #include "core/placement/catalog.h"
 
 #include <algorithm>
-#include <set>
 
 namespace placelab {
 namespace {
@@ -43,9 +42,9 @@ bool KernelDef::accepts(const Attrs& attrs) const {
   });
 }
 
-void Catalog::add(Signature signature, OpFacts facts) {
+void Catalog::add(Signature signature) {
   const Symbol op = signature.op;
-  ops_[op] = {std::move(signature), std::move(facts)};
+  ops_[op] = std::move(signature);
 }
 
 int Catalog::add(KernelDef kernel) {
@@ -57,19 +56,7 @@ int Catalog::add(KernelDef kernel) {
 
 const Signature* Catalog::signature(Symbol op) const {
   const auto found = ops_.find(op);
-  return found == ops_.end() ? nullptr : &found->second.first;
-}
-
-const OpFacts* Catalog::facts(Symbol op) const {
-  const auto found = ops_.find(op);
-  return found == ops_.end() ? nullptr : &found->second.second;
-}
-
-std::vector<Symbol> Catalog::ops() const {
-  std::vector<Symbol> names;
-  for (const auto& [name, entry] : ops_) names.push_back(name);
-  std::sort(names.begin(), names.end(), [](Symbol a, Symbol b) { return a.view() < b.view(); });
-  return names;
+  return found == ops_.end() ? nullptr : &found->second;
 }
 
 std::span<const KernelDef> Catalog::kernels(Symbol op) const {
@@ -123,45 +110,9 @@ bool Catalog::works_on_host(const Node& node, const KernelDef* kernel) const {
          output_on_host(node, kernel, 0);
 }
 
-bool is_exempt_from_resource_colocation(const Node& node) {
-  // As registered in TensorFlow 2.22, which Python cannot ask.
-  static const std::set<std::string_view> exempt = {"DeleteMultiDeviceIterator",
-                                                    "ExperimentalGroupByReducerDataset",
-                                                    "ExperimentalGroupByWindowDataset",
-                                                    "ExperimentalMapAndBatchDataset",
-                                                    "ExperimentalParallelInterleaveDataset",
-                                                    "ExperimentalScanDataset",
-                                                    "ExperimentalTakeWhileDataset",
-                                                    "FilterDataset",
-                                                    "FlatMapDataset",
-                                                    "GeneratorDataset",
-                                                    "GroupByReducerDataset",
-                                                    "GroupByWindowDataset",
-                                                    "IdentityN",
-                                                    "InterleaveDataset",
-                                                    "LegacyParallelInterleaveDatasetV2",
-                                                    "MapAndBatchDataset",
-                                                    "MapDataset",
-                                                    "ParallelFilterDataset",
-                                                    "ParallelInterleaveDataset",
-                                                    "ParallelInterleaveDatasetV2",
-                                                    "ParallelInterleaveDatasetV3",
-                                                    "ParallelInterleaveDatasetV4",
-                                                    "ParallelMapDataset",
-                                                    "ParallelMapDatasetV2",
-                                                    "ReduceDataset",
-                                                    "RpcServerRegister",
-                                                    "ScanDataset",
-                                                    "TakeWhileDataset"};
-  return node.is_call() || exempt.contains(node.op.view());
-}
-
 bool is_dataset(const Node& node) {
-  if (node.outputs.size() != 1 || node.outputs[0].dtype != DType::variant) return false;
-  const std::string_view op = node.op.view();
-  const std::string_view stem = op.substr(0, op.find_last_not_of("0123456789") + 1);
-  return op == "DatasetFromGraph" || op.ends_with("Dataset") ||
-         (stem != op && stem.ends_with("DatasetV"));
+  return node.op.is(Trait::makes_dataset) && node.outputs.size() == 1 &&
+         node.outputs[0].dtype == DType::variant;
 }
 
 }  // namespace placelab

@@ -29,32 +29,20 @@ struct KernelDef {
   bool accepts(const Attrs& attrs) const;
 };
 
-/// What only a catalog from TensorFlow knows of an op.
-struct OpFacts {
-  Attrs defaults;
-  /// Its result is a variant that only the host can hold: always, or if this attribute has strings.
-  bool host_only = false;
-  Symbol host_only_attr;
-  std::vector<std::string> python_names;
-};
+class Constraints;
 
 /// Ops and their kernels, as data. Once filled it may be read from several threads, and pointers
 /// into it stay valid.
 class Catalog {
  public:
-  /// Which TensorFlow it describes, such as "2.14.0" and "CUDA". Empty for the runtime's own.
-  std::string version;
-  std::string build;
+  virtual ~Catalog() = default;
 
-  void add(Signature signature, OpFacts facts = {});
+  void add(Signature signature);
   /// Returns the kernel's id.
   int add(KernelDef kernel);
 
   /// Null for an unknown op.
   const Signature* signature(Symbol op) const;
-  const OpFacts* facts(Symbol op) const;
-  /// Sorted.
-  std::vector<Symbol> ops() const;
   std::span<const KernelDef> kernels(Symbol op) const;
   /// The match of highest priority, or null.
   const KernelDef* find(const Node& node, Symbol device_type) const;
@@ -69,14 +57,15 @@ class Catalog {
   /// Whether the kernel's result is in host memory, so that the host does its work.
   bool works_on_host(const Node& node, const KernelDef* kernel) const;
 
+  /// What keeps nodes off a device that has their kernels. The placer asks last of all.
+  virtual void add_constraints(Constraints& /*constraints*/) const {}
+
  private:
-  std::unordered_map<Symbol, std::pair<Signature, OpFacts>, Symbol::Hash> ops_;
+  std::unordered_map<Symbol, Signature, Symbol::Hash> ops_;
   std::unordered_map<Symbol, std::vector<KernelDef>, Symbol::Hash> kernels_;
   int count_ = 0;
 };
 
-/// Whether an op may take a resource from another device, as calls and dataset ops do.
-bool is_exempt_from_resource_colocation(const Node& node);
 /// Whether it makes a tf.data dataset.
 bool is_dataset(const Node& node);
 

@@ -1,6 +1,5 @@
 #include "core/placement/constraints.h"
 
-#include "core/placement/host_variants.h"
 #include "core/placement/problems.h"
 
 namespace placelab {
@@ -14,14 +13,14 @@ Constraints::Constraints(Placement& placement, NodeId first, const EdgeOrder& ed
       first_(first),
       end_(placement.graph.size()),
       soft_(soft),
+      inspected_(inspected),
       groups_(first, end_, soft) {
   supports_.reserve(end_ - first_);
   for (NodeId id = first_; id < end_; ++id) add_member(id);
   follow_edges(edges);
   follow_calls();
   follow_labels();
-  keep_variants_on_host(!inspected);
-  set_aside_xla_devices();
+  target_.catalog().add_constraints(*this);
 }
 
 const std::optional<DeviceName>& Constraints::request(Symbol name) {
@@ -81,7 +80,7 @@ void Constraints::follow_edges(const EdgeOrder& edges) {
     if (dtype == DType::variant && is_dataset(node) && is_dataset(nodes_[input.node])) {
       tie(id, input.node, Tie::Kind::dataset, true);
     } else if ((dtype == DType::resource || target_.catalog().takes_reference(node, port)) &&
-               !is_exempt_from_resource_colocation(node) && !returns_resource(nodes_[input.node])) {
+               !node.op.is(Trait::remote_resources) && !returns_resource(nodes_[input.node])) {
       tie(id, input.node, Tie::Kind::resource, true);
     }
   }
@@ -178,32 +177,6 @@ void Constraints::follow_labels() {
   for (NodeId id = first_; id < end_; ++id) {
     for (size_t i = 0; i < nodes_[id].colocation.size(); ++i) bear(id, labels[*next++]);
     if (own[id - first_] != NameIndex::kNone) bear(id, labels[own[id - first_]]);
-  }
-}
-
-void Constraints::keep_variants_on_host(bool types_inferred) {
-  const int cpu = target_.type_index(0);
-  for (const auto [id, unless_assigned] :
-       host_variant_users(placement_.graph, first_, types_inferred)) {
-    if (unless_assigned && !groups_[id].assigned.empty()) continue;
-    Group limits{.host_only = true};
-    limits.support[cpu] = groups_[id].support[cpu];
-    groups_.limit(id, limits, id);
-  }
-}
-
-// TensorFlow uses these only where they are asked for, or where nothing else will do.
-void Constraints::set_aside_xla_devices() {
-  const auto is_xla = [](Symbol type) { return type == "TPU" || type.view().starts_with("XLA_"); };
-  const std::vector<Symbol>& types = target_.types();
-  if (std::none_of(types.begin(), types.end(), is_xla)) return;
-  for (NodeId id = first_; id < end_; ++id) {
-    Group& group = groups_[id];
-    Support others = group.support;
-    for (size_t i = 0; i < types.size(); ++i) {
-      if (is_xla(types[i])) others[i].reset();
-    }
-    if (others != Support() && !is_xla(group.requested.type)) group.support = others;
   }
 }
 

@@ -19,6 +19,9 @@ class Constraints {
   Constraints(Placement& placement, NodeId first, const EdgeOrder& edges, bool soft,
               bool inspected = false);
 
+  const Placement& placement() const { return placement_; }
+  NodeId first() const { return first_; }
+  bool inspected() const { return inspected_; }
   Groups& groups() { return groups_; }
   /// The node's kernels, whatever its group's are.
   const Support& own_support(NodeId id) const { return supports_[id - first_]; }
@@ -34,8 +37,6 @@ class Constraints {
   void follow_calls();
   void inspect(NodeId call, const EdgeOrder& readers);
   void follow_labels();
-  void keep_variants_on_host(bool types_inferred);
-  void set_aside_xla_devices();
 
   Placement& placement_;
   const Target& target_;
@@ -43,6 +44,7 @@ class Constraints {
   NodeId first_;
   NodeId end_;
   bool soft_;
+  bool inspected_;
   Groups groups_;
   std::vector<Support> supports_;
   std::unordered_map<Symbol, std::optional<DeviceName>, Symbol::Hash> requests_;

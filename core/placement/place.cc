@@ -34,7 +34,7 @@ void pin_result(Placement& placement, FlatNode& result, DeviceId caller) {
   // The placer has rules of its own for these.
   const DType dtype = placement.graph.type(result.inputs[0]).dtype;
   if (dtype == DType::resource && (source->is_call() || source->direct_call)) return;
-  if (dtype == DType::variant && source->op != "_Arg") return;
+  if (dtype == DType::variant && !source->op.is(Trait::argument)) return;
   const std::optional<DeviceName> name = DeviceName::parse(request(*source).view());
   if (!name || name->empty()) return;
   const std::vector<DeviceId> matches = placement.target.matching(*name);
@@ -102,7 +102,6 @@ void enclose(Placement& placement, NodeId owner, const std::vector<FunctionRef>&
 }  // namespace
 
 Placement place(const Graph& graph, Target target, const PlaceOptions& options) {
-  check_flat_size(graph);
   Placement placement{std::move(target)};
   FlatGraph& flat = placement.graph;
   const SiteId top = flat.add_site(graph, nullptr);
@@ -110,7 +109,7 @@ Placement place(const Graph& graph, Target target, const PlaceOptions& options) 
     flat.nodes[node].assigned = placement.target.full_name(device);
   }
   for (NodeId id = 0; options.entry != kNoNode && id < graph.size(); ++id)
-    flat.nodes[id].generated = id != options.entry && graph[id].op != "VarHandleOp";
+    flat.nodes[id].generated = id != options.entry && !graph[id].op.is(Trait::variable_handle);
   lower_and_place(placement, top, 0, "", options.soft, kNoDevice);
 
   // Placing a body adds nodes, whose own bodies are found when their turn comes.

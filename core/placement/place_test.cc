@@ -61,16 +61,5 @@ TEST_F(Flattened, OnlyAFunctionInlinesItsCalls) {
   EXPECT_THAT(nodes("Sqrt"), ElementsAre("outer/inner/Sqrt GPU:0"));
 }
 
-TEST(Place, RefusesANestThatWouldInlineToBillionsOfNodes) {
-  auto function = std::make_shared<Function>();
-  for (int level = 0; level < 40; ++level) {
-    const FunctionRef callee = std::exchange(function, std::make_shared<Function>());
-    for (const auto* name : {"a", "b"}) {
-      function->body.add({.name = name, .op = Symbol("PartitionedCall"), .attrs = {{"f", callee}}});
-    }
-  }
-  EXPECT_ERROR(place(function->body, virtual_gpus(0).target()), "limit of 5000000 nodes");
-}
-
 }  // namespace
 }  // namespace placelab

@@ -18,11 +18,11 @@ std::string_view to_string(Tie::Kind kind) {
   return kWords.at(static_cast<size_t>(kind));
 }
 
-DeviceId Placement::input_memory(NodeId node, int port, DeviceId device) const {
+DeviceId Placement::input_memory(NodeId node, int port, DType dtype, DeviceId device) const {
   const Node& consumer = graph.nodes[node];
-  const bool host = target.is_cpu(device) ||
-                    target.catalog().input_on_host(consumer, kernel_on(*this, node, device), port,
-                                                   graph.type(consumer.inputs[port]).dtype);
+  const bool host =
+      target.is_cpu(device) ||
+      target.catalog().input_on_host(consumer, kernel_on(*this, node, device), port, dtype);
   return host ? kHostMemory : device;
 }
 
@@ -37,6 +37,12 @@ DeviceId Placement::output_memory(Endpoint tensor, DeviceId device) const {
 bool Placement::works_on_host(NodeId node, DeviceId device) const {
   return !target.is_cpu(device) &&
          target.catalog().works_on_host(graph.nodes[node], kernel_on(*this, node, device));
+}
+
+void Placement::rewrite(Source source, const Node& with) {
+  graph.rewrite(source, with);
+  Assignment& assignment = nodes[graph.flat(source)];
+  assignment.kernel = target.catalog().find(with, target.devices()[assignment.device].type);
 }
 
 NodeId Placement::find(std::string_view name) const {

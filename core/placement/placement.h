@@ -63,10 +63,13 @@ struct Placement {
       notes;  ///< Reasons with figures in them, in place of the plain ones.
 
   /// The memory that a port would use with the node on `device`.
-  DeviceId input_memory(NodeId node, int port, DeviceId device) const;
+  DeviceId input_memory(NodeId node, int port, DType dtype, DeviceId device) const;
   DeviceId output_memory(Endpoint tensor, DeviceId device) const;
   /// Whether the node would report `device`, and yet work in host memory.
   bool works_on_host(NodeId node, DeviceId device) const;
+
+  /// FlatGraph::rewrite, and the node gets the new op's kernel for the device that it is on.
+  void rewrite(Source source, const Node& with);
 
   /// kNoNode if there is none. Linear.
   NodeId find(std::string_view name) const;
@@ -85,7 +88,8 @@ struct PlaceOptions {
 };
 
 /// TensorFlow's placement: the top level as a session, then each call's body as a function.
-/// Pure. Throws if the graph is past a limit, or has a loop in which nothing could change. What
+/// `graph` must outlive any pass or plan on the result.
+/// Pure. Throws if the graph has a loop in which nothing could change. What
 /// cannot be placed is listed in `problems`.
 Placement place(const Graph& graph, Target target, const PlaceOptions& options = {});
 

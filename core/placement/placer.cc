@@ -74,7 +74,7 @@ class Placer {
       return agree && !consumers.empty() ? consumers[0] : kNoNode;
     }
     if (node.inputs.empty()) return kNoNode;
-    if (node.is_metadata())
+    if (node.op.is(Trait::metadata))
       return node.control_first ? node.control_inputs[0] : node.inputs[0].node;
     if (!node.is_identity() || !node.device.empty() || !node.control_inputs.empty()) return kNoNode;
     // An unused node leads to a hidden sink, which asks for nothing, unless it was inlined.
@@ -116,7 +116,7 @@ class Placer {
     const FlatNode& node = nodes_[id];
     const DeviceId device = placement_.nodes[id].device;
     if (!node.assigned.empty()) {
-      if (node.op == "_Retval") return {ReasonCode::result};
+      if (node.op.is(Trait::result)) return {ReasonCode::result};
       return {caller_ == kNoDevice ? ReasonCode::kept : ReasonCode::argument};
     }
     if (followed != kNoNode) {

@@ -35,7 +35,7 @@ class Placer : public ::testing::Test {
   void add(const char* name, const char* op, const char* device = "", const char* input = "x",
            std::vector<std::string> colocation = {}) {
     Node node{.name = name,
-              .op = Symbol(op),
+              .op = OpType(op),
               .device = Symbol(device),
               .colocation = std::move(colocation),
               .outputs = {{DType::float32}}};

@@ -92,7 +92,7 @@ NodeId maker_of_argument(const FlatGraph& graph, NodeId node) {
   if (graph.nodes[node].assigned.empty() || !is_resource(graph.nodes[node])) return kNoNode;
   while (true) {
     const FlatNode& here = graph.nodes[node];
-    if (here.op == "_Arg") {
+    if (here.op.is(Trait::argument)) {
       const Site& site = graph.sites[here.source.site];
       if (site.owner.node == kNoNode) return kNoNode;
       const std::vector<NodeId>& arguments = site.function->arguments;

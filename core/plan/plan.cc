@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "core/base/large_vector.h"
+
 namespace placelab {
 namespace {
 
@@ -28,12 +30,15 @@ void mark_dead(Block& block, std::vector<bool>& live) {
 // Plans one site. Recursion follows the nesting of bodies, which is limited.
 class BlockPlanner {
  public:
-  BlockPlanner(Plan& plan, const Placement& placement, const Graph& graph, SiteId site)
-      : plan_(plan), placement_(placement), graph_(graph), site_(placement.graph.sites[site]) {
+  BlockPlanner(Plan& plan, const Placement& placement, SiteId site)
+      : plan_(plan),
+        placement_(placement),
+        site_(placement.graph.sites[site]),
+        graph_(*site_.body) {
     int count = 0;
     for (NodeId id = 0; id < std::ssize(site_.nodes); ++id) {
       first_values_.push_back(count);
-      count += static_cast<int>(graph[id].outputs.size());
+      count += static_cast<int>(graph_[id].outputs.size());
     }
     values_.resize(count, kNoSlot);
   }
@@ -116,8 +121,7 @@ class BlockPlanner {
     std::vector<NodeId> pending;
     const auto need = [&](Endpoint tensor) {
       // Waiting for a placeholder or an argument is waiting for its value.
-      if (graph_[tensor.node].op == "Placeholder" || graph_[tensor.node].op == "_Arg")
-        tensor.port = 0;
+      if (graph_[tensor.node].op.is(Trait::placeholder, Trait::argument)) tensor.port = 0;
       if (needed[tensor.node] || (tensor.port >= 0 && value(tensor) != kNoSlot)) return;
       needed[tensor.node] = true;
       pending.push_back(tensor.node);
@@ -129,6 +133,7 @@ class BlockPlanner {
       for (const Endpoint input : node.inputs) need(input);
       for (const NodeId input : node.control_inputs) need({input, Endpoint::kControl});
     }
+    reserve_large(block_.steps, std::count(needed.begin(), needed.end(), true) * 3 / 2);
     for (NodeId id = 0; id < std::ssize(needed); ++id) {
       if (needed[id]) add_step(id);
     }
@@ -136,7 +141,7 @@ class BlockPlanner {
 
   void add_step(NodeId id) {
     const Node& node = graph_[id];
-    if (node.op == "Placeholder") {
+    if (node.op.is(Trait::placeholder)) {
       reject("placeholder '{}' ({}) is needed and was not fed", node.name, node.outputs[0]);
     }
     Step step{.node = site_.nodes[id]};
@@ -162,8 +167,10 @@ class BlockPlanner {
   std::vector<Slot> plan_kernel(Step& step) {
     const DeviceId device = device_of(step.node);
     for (int port = 0; port < std::ssize(step.inputs); ++port) {
-      step.inputs[port] = moved(step.inputs[port], placement_.input_memory(step.node, port, device),
-                                device, step.node);
+      const DType dtype = plan_.slots[step.inputs[port]].type.dtype;
+      step.inputs[port] =
+          moved(step.inputs[port], placement_.input_memory(step.node, port, dtype, device), device,
+                step.node);
     }
     return own_outputs(step.node);
   }
@@ -237,15 +244,13 @@ class BlockPlanner {
 
   void add_block(Step& step, SiteId site, const std::vector<Slot>& arguments,
                  const std::vector<Slot>& wanted) {
-    const Graph& graph = placement_.graph.sites[site].function->body;
-    step.blocks.push_back(
-        BlockPlanner(plan_, placement_, graph, site).body(arguments, wanted, step.node));
+    step.blocks.push_back(BlockPlanner(plan_, placement_, site).body(arguments, wanted, step.node));
   }
 
   Plan& plan_;
   const Placement& placement_;
-  const Graph& graph_;
   const Site& site_;
+  const Graph& graph_;
   Block block_;
   std::vector<int> first_values_;  // By node: where its outputs start in values_.
   std::vector<SlotId> values_;
@@ -274,9 +279,10 @@ std::vector<Copy> Plan::copies(const Placement& placement) const {
   return all;
 }
 
-Plan make_plan(const Graph& graph, const Placement& placement, const PlanRequest& request) {
-  Plan plan{.fetch_to_host = request.fetch_to_host};
-  plan.main = BlockPlanner(plan, placement, graph, 0).main(request);
+Plan make_plan(const Placement& placement, const PlanRequest& request) {
+  Plan plan{.request = request};
+  reserve_large(plan.slots, placement.nodes.size() * 3 / 2);  // With room for copies.
+  plan.main = BlockPlanner(plan, placement, 0).main(request);
   std::vector<bool> live(plan.slots.size());
   mark_dead(plan.main, live);
   return plan;

@@ -47,16 +47,6 @@ struct Step {
   std::vector<Block> blocks;
 };
 
-struct Plan {
-  std::vector<Slot> slots;
-  Block main;  ///< Its arguments are the feeds, and its results the fetches that have values.
-  bool fetch_to_host = true;
-
-  /// Each copy once, though a branch may skip it and a loop repeat it.
-  std::vector<Copy> copies(const Placement& placement) const;
-  Copy describe_copy(const Step& step, const Placement& placement) const;
-};
-
 /// Endpoints here are in the graph that was placed, not in the flat one.
 struct PlanRequest {
   struct Feed {
@@ -73,8 +63,18 @@ struct PlanRequest {
   auto operator<=>(const PlanRequest&) const = default;
 };
 
+struct Plan {
+  std::vector<Slot> slots;
+  Block main;  ///< Its arguments are the feeds, and its results the fetches that have values.
+  PlanRequest request;
+
+  /// Each copy once, though a branch may skip it and a loop repeat it.
+  std::vector<Copy> copies(const Placement& placement) const;
+  Copy describe_copy(const Step& step, const Placement& placement) const;
+};
+
 /// Prunes, keeps the order in which nodes were added, and copies each tensor just before it is
-/// first needed. `placement` must be of `graph`, without problems. Throws for a missing feed.
-Plan make_plan(const Graph& graph, const Placement& placement, const PlanRequest& request);
+/// first needed. `placement` must have no problems. Throws for a missing feed.
+Plan make_plan(const Placement& placement, const PlanRequest& request);
 
 }  // namespace placelab

@@ -7,7 +7,7 @@ namespace {
 std::vector<std::pair<NodeId, std::string>> all_variables(const Placement& placement) {
   std::vector<std::pair<NodeId, std::string>> variables;
   for (const NodeId node : placement.graph.sites[0].nodes) {
-    if (placement.graph.nodes[node].op != "VarHandleOp") continue;
+    if (!placement.graph.nodes[node].op.is(Trait::variable_handle)) continue;
     variables.emplace_back(node, placement.graph.origin(node));
   }
   return variables;
@@ -18,11 +18,11 @@ std::map<NodeId, bool> variables_in(const Placement& placement, const Plan& plan
   std::map<NodeId, bool> variables;
   for (const Step& step : plan.main.steps) {
     if (step.kind == Step::Kind::copy) continue;
-    const Symbol op = placement.graph.nodes[step.node].op;
-    if (op == "VarHandleOp") variables.emplace(step.node, false);
+    const OpType op = placement.graph.nodes[step.node].op;
+    if (op.is(Trait::variable_handle)) variables.emplace(step.node, false);
     for (const SlotId input : step.inputs) {
       const auto variable = variables.find(plan.slots[input].tensor.node);
-      if (variable != variables.end() && op != "AssignVariableOp") variable->second = true;
+      if (variable != variables.end() && !op.is(Trait::assigns)) variable->second = true;
     }
   }
   return variables;
@@ -34,7 +34,7 @@ std::map<NodeId, bool> variables_in(const Placement& placement, const Plan& plan
 CostOptions CostPlanner::options_for(const Placement& placement, const Plan& plan,
                                      std::vector<Shape> feed_shapes) const {
   CostOptions options = options_;
-  options.assumptions.feed_shapes = std::move(feed_shapes);
+  options.feed_shapes = std::move(feed_shapes);
   for (DeviceId device = 0; device < devices_.size(); ++device) {
     options.capacity_bytes.push_back(static_cast<double>(devices_.memory(device).capacity_bytes()));
   }

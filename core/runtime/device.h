@@ -30,8 +30,6 @@ class Collective {
                           const std::vector<std::vector<Tensor>>& sums) = 0;
 };
 
-struct Block;
-struct Node;
 struct Step;
 
 /// Elementwise steps that follow one another, run in as few passes over memory as their shapes
@@ -49,17 +47,6 @@ class Fusion {
 struct ElementwiseStep {
   const Step* step;
   int formula;  ///< As its kernel was registered.
-};
-
-/// A loop's condition or body, if all its steps are kernels on the host. Constants are left out.
-struct HostBlock {
-  struct Op {
-    const Step* step;
-    const Node* node;
-    int formula;
-  };
-  const Block* block = nullptr;
-  std::vector<Op> ops;
 };
 
 /// What the executor needs of a device. Kernels know more of their own. Thread-safe.
@@ -88,12 +75,6 @@ class Device {
   virtual std::unique_ptr<Fusion> fuse(std::span<const ElementwiseStep> /*steps*/,
                                        const std::vector<bool>& /*constant*/) {
     return nullptr;
-  }
-  /// Runs the rest of a loop whose variables are in the body's argument slots, and have kept their
-  /// shapes. False, with nothing done, if it has no quicker way than the executor's.
-  virtual bool finish_loop(const HostBlock& /*condition*/, const HostBlock& /*body*/,
-                           const std::vector<bool>& /*constant*/, Tensor* /*slots*/) {
-    return false;
   }
   /// For one of `ways` threads that compute at once: meanwhile its kernels use that share of the
   /// cores.

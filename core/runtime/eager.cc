@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/base/text.h"
-#include "core/ops/record.h"
+#include "core/graph/make_node.h"
 #include "core/placement/eager_choice.h"
 #include "core/runtime/kernel.h"
 #include "core/runtime/recorder.h"
@@ -162,11 +162,10 @@ Tensor Eager::in_memory(EagerTensor::State& tensor, int memory, const std::strin
   return mirror;
 }
 
-void Eager::check_copy(const EagerTensor::State& tensor, int device, const std::string& op,
-                       int port) const {
+void Eager::check_copy(const EagerTensor::State& tensor, int device, OpType op, int port) const {
   const CopyPolicy policy = context_->options.copy_policy;
   if (policy == CopyPolicy::silent || tensor.backing_device() == device) return;
-  if (op == "Identity" || tensor.value.dtype() == DType::resource) return;
+  if (op.is(Trait::identity) || tensor.value.dtype() == DType::resource) return;
   if (policy == CopyPolicy::silent_for_int32 && tensor.value.dtype() == DType::int32) return;
   const Target& target = context_->devices.target();
   const std::string mismatch =
@@ -227,7 +226,7 @@ Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs
   for (int port = 0; port < std::ssize(inputs); ++port) {
     EagerTensor::State& input = own(inputs[port]);
     const bool host_port = !on_cpu && catalog.input_on_host(node, def, port, input.value.dtype());
-    check_copy(input, host_port ? 0 : choice.device, node.op.str(), port);
+    check_copy(input, host_port ? 0 : choice.device, node.op, port);
     step.inputs.push_back(port);
     slots.push_back(in_memory(input, on_cpu || host_port ? kHostMemory : choice.device, node.name));
   }
@@ -253,7 +252,7 @@ Eager::Values Eager::emit(std::string_view op, const Values& inputs, Attrs attrs
     for (const EagerTensor& input : inputs) event.inputs.push_back(own(input).name());
     context.recorder->op(std::move(event), worker, work);
   }
-  if (node.op == "Const")
+  if (node.op.is(Trait::constant))
     node.attrs.set(Symbol("value"), Tensor());  // The result has the data now.
 
   Values results(std::max<size_t>(step.outputs.size(), 1));

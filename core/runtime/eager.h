@@ -11,6 +11,8 @@
 
 namespace placelab {
 
+class OpType;
+
 /// What happens to an input that is not on its op's device.
 enum class CopyPolicy : std::uint8_t {
   silent,            ///< It is copied.
@@ -89,8 +91,7 @@ class Eager final : public Ops<EagerTensor> {
                                  const std::vector<TensorType>& declared);
   EagerTensor::State& own(const EagerTensor& tensor) const;
   Tensor in_memory(EagerTensor::State& tensor, int memory, const std::string& consumer);
-  void check_copy(const EagerTensor::State& tensor, int device, const std::string& op,
-                  int port) const;
+  void check_copy(const EagerTensor::State& tensor, int device, OpType op, int port) const;
 
   std::unique_ptr<Context> context_;
 };

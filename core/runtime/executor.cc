@@ -7,9 +7,6 @@
 namespace placelab {
 namespace {
 
-// After this many trips, planning a loop is likely to pay.
-constexpr std::int64_t kHotTrips = 16;
-
 template <class T>
 T only_value(const Tensor& tensor, const Node& node) {
   if (tensor.size() != 1) {
@@ -66,14 +63,7 @@ class Executor::Run {
     const std::vector<SlotId>& state = step.blocks[1].arguments;
     const Code& body = instruction.blocks[1];
     for (size_t i = 0; i < state.size(); ++i) slots_[state[i]] = std::move(values[i]);
-    const HostBlock& condition = instruction.blocks[0].on_host;
-    const bool may_finish =
-        recorder_ == nullptr && condition.block != nullptr && body.on_host.block != nullptr;
-    for (std::int64_t trip = 0;; ++trip) {
-      if (trip == kHotTrips && may_finish &&
-          executor_.devices_[0].finish_loop(condition, body.on_host, executor_.constant_,
-                                            slots_.data()))
-        break;
+    while (true) {
       poll_interrupt();
       if (!holds(step.blocks[0], instruction.blocks[0], state, node)) break;
       const Block& block = step.blocks[1];

@@ -39,8 +39,7 @@ class Executor {
     const Step* step;
     Kernel kernel;
     Device* worker = nullptr;
-    bool on_host = false;  // It is a kernel that works there.
-    int formula = -1;      // If it is also elementwise.
+    int formula = -1;  // If it is an elementwise kernel that works on the host.
     std::vector<Code> blocks;
     int fusion = -1;  // If it is the first of some elementwise steps: their number in fusions_.
   };
@@ -53,12 +52,10 @@ class Executor {
     // As a loop's body: whether it returns an argument in another place, and what it must store.
     bool permutes = false;
     std::vector<size_t> changes;
-    HostBlock on_host;  // With no block, unless it is one and ops may be fused.
   };
 
   // In executor_code.cc.
   Code compile(Block& block, Resources& resources, bool fuse);
-  HostBlock as_host_block(const Block& block, const std::vector<Instruction>& instructions) const;
   void find_fusions(std::vector<Instruction>& instructions);
 
   std::shared_ptr<const Placement> placement_;

@@ -18,18 +18,15 @@ Executor::Code Executor::compile(Block& block, Resources& resources, bool fuse) 
           *assignment.kernel, node, {resources, placement_->graph.origin(step.node)});
       const bool on_host = placement_->works_on_host(step.node, assignment.device);
       instruction.worker = &devices_[on_host ? 0 : assignment.device];
-      instruction.on_host = &instruction.worker->memory() == &Memory::host();
-      if (instruction.on_host) instruction.formula = devices_.kernels().formula(*assignment.kernel);
-      constant = node.op == "Const" && plan_.slots[step.outputs[0]].memory == kHostMemory;
+      if (&instruction.worker->memory() == &Memory::host())
+        instruction.formula = devices_.kernels().formula(*assignment.kernel);
+      constant = node.op.is(Trait::constant) && plan_.slots[step.outputs[0]].memory == kHostMemory;
       if (constant) constant_[step.outputs[0]] = true;
     }
     std::erase_if(step.dead, [&](SlotId slot) { return constant_[slot]; });
     (constant ? code.constants : code.instructions).push_back(std::move(instruction));
   }
-  if (fuse) {
-    find_fusions(code.instructions);
-    code.on_host = as_host_block(block, code.instructions);
-  }
+  if (fuse) find_fusions(code.instructions);
   const std::set<SlotId> unused(block.unused.begin(), block.unused.end());
   const std::set<SlotId> arguments(block.arguments.begin(), block.arguments.end());
   for (size_t i = 0; i < block.arguments.size(); ++i) {
@@ -48,17 +45,6 @@ Executor::Code Executor::compile(Block& block, Resources& resources, bool fuse) 
   for (size_t i = block.results.size(); i-- > 0;)
     code.moves[i] = later.insert(block.results[i]).second && !constant_[block.results[i]];
   return code;
-}
-
-HostBlock Executor::as_host_block(const Block& block,
-                                  const std::vector<Instruction>& instructions) const {
-  HostBlock result{&block};
-  for (const Instruction& instruction : instructions) {
-    const Step& step = *instruction.step;
-    if (!instruction.on_host) return {};
-    result.ops.push_back({&step, &placement_->graph.nodes[step.node], instruction.formula});
-  }
-  return result;
 }
 
 void Executor::find_fusions(std::vector<Instruction>& instructions) {

@@ -1,11 +1,9 @@
 #include "core/runtime/kernel.h"
 
-#include "core/ops/record.h"
-
 namespace placelab {
 
 KernelRegistry::KernelRegistry() : catalog_(std::make_shared<Catalog>()) {
-  for (const OpDef& def : op_table()) catalog_->add(def.signature);
+  for (const Signature* signature : Records::all().signatures()) catalog_->add(*signature);
 }
 
 void KernelRegistry::add(KernelDef def, KernelFactory factory, int formula) {

@@ -49,7 +49,7 @@ using KernelFactory = std::function<Kernel(const Node&, const NodeState&)>;
 /// The runtime's own catalog, with the code behind each entry.
 class KernelRegistry {
  public:
-  /// Knows every op of the op table, and no kernels.
+  /// Knows every op that the builder can make, and no kernels.
   KernelRegistry();
 
   /// `factory` is empty for an op that is only placed, as control flow is.

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "core/plan/folding.h"
+#include "core/plan/passes.h"
 #include "core/runtime/cost_planner.h"
 #include "core/runtime/executor.h"
 
@@ -71,11 +71,12 @@ class Session::State {
   CostPlanner& planner() {
     if (planner_) return *planner_;
     if (options_.loop_trips < 1) reject("loop_trips must be at least 1");
-    return planner_.emplace(
-        load_profile(options_.machine, options_.host),
-        CostOptions{.assumptions = {.loop_trips = options_.loop_trips, .fuse = options_.fuse},
-                    .override = options_.override},
-        devices_, resources_);
+    return planner_.emplace(load_profile(options_.machine, options_.host),
+                            CostOptions{.assumptions = {.loop_trips = options_.loop_trips,
+
+                                                        .fuse = options_.fuse},
+                                        .override = options_.override},
+                            devices_, resources_);
   }
 
   const Prepared& prepare(Key key, const Feeds& feeds) {
@@ -97,7 +98,7 @@ class Session::State {
   }
 
   Prepared make_prepared(const PlanRequest& request, const Feeds& feeds) {
-    Plan plan = make_plan(shared_->graph, *placement_, request);
+    Plan plan = make_plan(*placement_, request);
     if (options_.policy == Policy::tensorflow) {
       return {std::make_shared<const Executor>(placement_, std::move(plan), devices_, resources_,
                                                options_.fuse)};
@@ -107,7 +108,7 @@ class Session::State {
       plans_.clear();
       planner().move_variables();
     }
-    plan = make_plan(shared_->graph, best.placement, request);
+    plan = make_plan(best.placement, request);
     const auto placement = std::make_shared<const Placement>(std::move(best.placement));
     return {std::make_shared<const Executor>(placement, std::move(plan), devices_, resources_,
                                              options_.fuse),
@@ -245,9 +246,12 @@ StepEstimate Session::estimate(const Outputs& fetches, const Feeds& feeds,
 std::string Session::placement_log() { return state_->placement()->log(); }
 
 std::vector<std::string> Session::folded_by_tensorflow() {
-  const auto placement = state_->placement();
+  Placement placement = *state_->placement();
+  mark_folded(placement, {});
   std::vector<std::string> names;
-  for (const NodeId id : folded_nodes(*placement)) names.push_back(placement->graph.nodes[id].name);
+  for (const FlatNode& node : placement.graph.nodes) {
+    if (node.folded) names.push_back(node.name);
+  }
   return names;
 }
 

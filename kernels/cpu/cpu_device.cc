@@ -5,7 +5,6 @@
 
 #include "kernels/cpu/fusion.h"
 #include "kernels/cpu/gemm.h"
-#include "kernels/cpu/hot_loop.h"
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/sum.h"
@@ -89,11 +88,6 @@ class CpuDevice final : public Backend {
   std::unique_ptr<Fusion> fuse(std::span<const ElementwiseStep> steps,
                                const std::vector<bool>& constant) override {
     return make_fusion(*this, steps, constant);
-  }
-
-  bool finish_loop(const HostBlock& condition, const HostBlock& body,
-                   const std::vector<bool>& constant, Tensor* slots) override {
-    return finish_hot_loop(condition, body, constant, slots);
   }
 
   void map(int formula, const Tensor& x, Tensor& y) override {

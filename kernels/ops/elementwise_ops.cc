@@ -38,7 +38,7 @@ void binary(const Call& call, int formula) {
 void add_elementwise_kernels(KernelRegistry& registry) {
   for (int formula = 0; formula < Formulas::kSize; ++formula) {
     const FormulaInfo& info = kFormulas[formula];
-    const bool cast = info.op == "Cast";
+    const bool cast = registry.catalog()->signature(Symbol(info.op))->inputs[0].type_attr == "SrcT";
     OpKernels kernels(
         registry, info.op, cast ? "SrcT" : "T",
         [formula](const Node&, const NodeState&) {

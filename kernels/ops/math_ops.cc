@@ -91,19 +91,19 @@ void divide(Backend& device, Tensor& sums, std::int64_t count) {
   device.combine(find_formula("RealDiv", dtype, dtype), sums, divisor, sums);
 }
 
+template <bool Mean>
 Kernel reduction(const Node& node, const NodeState& /*state*/) {
-  return [mean = node.op == "Mean",
-          keep_dims = node.attrs.get_or("keep_dims", false)](const Call& call) {
+  return [keep_dims = node.attrs.get_or("keep_dims", false)](const Call& call) {
     Backend& device = backend(call);
     const Tensor& x = call.input(0);
     const Tensor& axes = call.input(1);
     const DType wide = x.dtype() == DType::float16         ? DType::float32
-                       : x.dtype() == DType::int32 && mean ? DType::int64
+                       : x.dtype() == DType::int32 && Mean ? DType::int64
                                                            : x.dtype();
     Tensor y = Tensor::allocate(wide, reduced_shape(x.shape(), axes, keep_dims), device.memory());
     if (y.size() > 0) {
       sum_axes(device, converted(device, x, wide), reduced_axes(x.shape().rank(), axes), y);
-      if (mean) divide(device, y, x.size() / y.size());
+      if (Mean) divide(device, y, x.size() / y.size());
     }
     call.output() = converted(device, y, x.dtype());
   };
@@ -131,11 +131,13 @@ Kernel random_normal(const Node& node, const NodeState& state) {
 
 void add_math_kernels(KernelRegistry& registry) {
   OpKernels(registry, "MatMul", "T", matmul).cpu(kNumbers).gpu(kFloats);
-  OpKernels(registry, "Sum", "T", reduction)
+  OpKernels(registry, "Sum", "T", reduction<false>)
       .cpu(kNumbers)
       .gpu(kFloatsAndInt64, {"reduction_indices"})
       .gpu_on_host();
-  OpKernels(registry, "Mean", "T", reduction).cpu(kNumbers).gpu(kFloats, {"reduction_indices"});
+  OpKernels(registry, "Mean", "T", reduction<true>)
+      .cpu(kNumbers)
+      .gpu(kFloats, {"reduction_indices"});
   OpKernels(registry, "RandomStandardNormal", "dtype", random_normal)
       .cpu(kFloats)
       .where("T", DType::int32)

@@ -37,7 +37,7 @@ struct Step {
       const Endpoint handle = graph[node.endpoint().node].inputs[0];
       initializers.push_back(node);
       Node read{.name = node.name() + "/check",
-                .op = Symbol("ReadVariableOp"),
+                .op = OpType("ReadVariableOp"),
                 .inputs = {handle},
                 .attrs = graph[handle.node].attrs,
                 .outputs = {{graph[handle.node].attrs.get<DType>("dtype")}}};

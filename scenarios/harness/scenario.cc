@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "tools/files/write.h"
-#include "tools/tensorflow/catalogs.h"
+#include "tools/tensorflow/catalog_file.h"
 #include "tools/tensorflow/model_file.h"
 
 namespace placelab::scenarios {

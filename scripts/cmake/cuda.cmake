@@ -7,8 +7,9 @@ if(PLACELAB_CUDA)
   endif()
   if(CMAKE_CUDA_COMPILER AND CUDAToolkit_FOUND AND TARGET CUDA::cublas)
     if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-      # The last entry adds PTX, which the driver compiles for newer cards.
-      set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real 90 CACHE STRING "Oldest first")
+      # The code for 8.0 runs on 8.6 and 8.9 too. The last entry adds PTX, which the driver
+      # compiles for newer cards.
+      set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "Oldest first")
     endif()
     enable_language(CUDA)
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20) # CMake before 3.25.2 does not know it.

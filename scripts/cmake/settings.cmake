@@ -13,7 +13,9 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 find_program(CCACHE ccache)
 if(CCACHE)
   # With relative paths, and the folder left out of the hash, every checkout shares one cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+  # Precompiled headers are cached only with that sloppiness.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+    CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
@@ -26,6 +28,22 @@ if(PLACELAB_WERROR)
   list(APPEND warnings -Werror)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+
+# placelab_optimise(TARGET LEVEL) lowers a Release build's -O3, which is slow to compile and pays
+# only in kernels. -O1 is for code around what is timed, and -Og for code that is never timed.
+function(placelab_optimise target level)
+  if(CMAKE_CXX_FLAGS_RELEASE MATCHES -O3)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${level}>)
+  endif()
+  if(NOT level STREQUAL -O2)
+    target_compile_options(${target} PRIVATE -Wno-maybe-uninitialized) # It misfires there.
+  endif()
+endfunction()
+
+# placelab_precompile(TARGET [HEADER...]) parses the common library headers, and these, only once.
+function(placelab_precompile target)
+  target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/scripts/cmake/precompiled.h ${ARGN})
+endfunction()
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

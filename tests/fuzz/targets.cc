@@ -3,7 +3,8 @@
 
 #include "core/cost/profile.h"
 #include "tools/analysis/commands.h"
-#include "tools/tensorflow/catalogs.h"
+#include "tools/render/render.h"
+#include "tools/tensorflow/catalog_file.h"
 
 namespace placelab::fuzz {
 
@@ -24,11 +25,12 @@ void profile(const std::string& text) {
 }
 
 void catalog(const std::string& text) {
-  const Target target = Target::local(1, 1, std::make_shared<Catalog>(parse_catalog(text)));
+  const Target target =
+      Target::local(1, 1, std::make_shared<TensorFlowCatalog>(parse_catalog(text)));
   const ModelFile file = ModelFile::from_bytes(R"(
       node { name: "x" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } } }
       node { name: "y" op: "Sqrt" input: "x" attr { key: "T" value { type: DT_FLOAT } } })");
-  place(file.import(target.catalog()).graph, target);
+  place(file.import(catalog_of(target)).graph, target);
 }
 
 void graph(const std::string& bytes) {
@@ -38,11 +40,11 @@ void graph(const std::string& bytes) {
                              .machine = "t4",
                              .loop_trips = 2};
   const Report report = explain(file, options);
-  report.text();
-  if (report.placed) return;
-  const Proposal repair = fix(file, options);
-  if (repair.report.placed)
-    require(explain(ModelFile::from_bytes(file.to_bytes(repair.edits)), options).placed);
+  render_text(report);
+  if (report.placed()) return;
+  const Report repair = fix(file, options);
+  if (repair.placed())
+    require(explain(ModelFile::from_bytes(file.to_bytes(repair.edits)), options).placed());
 }
 
 }  // namespace placelab::fuzz

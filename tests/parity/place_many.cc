@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/analysis/commands.h"
+#include "tools/render/render.h"
 
 int main(int argc, char** argv) try {
   using namespace placelab;
@@ -14,9 +15,9 @@ int main(int argc, char** argv) try {
     options.gpus = gpus;
     std::string answer;
     try {
-      answer = explain(ModelFile::open(path), options).json();
+      answer = render_json(explain(ModelFile::open(path), options));
     } catch (const Error& error) {
-      answer = Json{{"error", error.what()}}.dump();
+      answer = nlohmann::json{{"error", error.what()}}.dump();
     }
     std::erase(answer, '\n');
     std::cout << answer << '\n' << std::flush;

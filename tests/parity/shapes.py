@@ -4,6 +4,7 @@ Exits with 1 if a shape is wrong, or if one of their ops has no shape rule.
 """
 
 import argparse
+import contextlib
 import fnmatch
 import itertools
 import json
@@ -35,6 +36,8 @@ def trace(call: Any, inputs: list[Any], batch: int) -> Any:
     def spec(x: Any) -> Any:
         return tf.TensorSpec([None, *x.shape[1:]] if x.shape[:1] == [batch] else x.shape, x.dtype)
 
+    with contextlib.suppress(tf.errors.OpError):
+        call(*inputs)  # A layer is built outside the function.
     measured = tf.function(shapes)
     try:
         return measured.get_concrete_function(*map(spec, inputs))

@@ -5,7 +5,7 @@
 
 #include "core/base/files.h"
 #include "core/placement/placement.h"
-#include "tools/tensorflow/catalogs.h"
+#include "tools/tensorflow/catalog_file.h"
 #include "tools/tensorflow/model_file.h"
 
 int main(int argc, char** argv) try {
@@ -15,7 +15,7 @@ int main(int argc, char** argv) try {
   std::string bytes = read_file(argv[1], INT32_MAX);
   const auto start = std::chrono::steady_clock::now();
   const ModelFile file = ModelFile::from_bytes(std::move(bytes));
-  const Imported imported = file.import(target.catalog());
+  const Imported imported = file.import(catalog_of(target));
   const Placement placement = place(imported.graph, target);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   placement.require_placed();

@@ -1,31 +1,18 @@
 #include "tools/analysis/default_fetches.h"
 
-#include <set>
-
-#include "core/base/text.h"
-
 namespace placelab {
 namespace {
 
 bool keeps_house(const Graph& graph, const Node& node) {
-  static const std::set<std::string_view> ops = [] {
-    const auto names = split(
-        "Save SaveV2 SaveSlices Restore RestoreV2 RestoreSlice MergeV2Checkpoints ShardedFilename "
-        "IsVariableInitialized VarIsInitializedOp InitializeTable InitializeTableV2 "
-        "InitializeTableFromTextFile InitializeTableFromTextFileV2 LookupTableImport "
-        "LookupTableImportV2 MakeIterator");
-    return std::set(names.begin(), names.end());
-  }();
   if (node.name.find("/Initializer/") != std::string::npos) return true;
   if (node.is_call()) {
     const std::string& name = node.bodies()[0]->name;
     return name.find("__traced_save") != std::string::npos ||
            name.find("__traced_restore") != std::string::npos;
   }
-  const bool assigns =
-      (node.op == "Assign" || node.op == "AssignVariableOp") && !node.inputs.empty();
+  const bool assigns = node.op.is(Trait::assigns) && !node.inputs.empty();
   return assigns ? node.name == graph[node.inputs[0].node].name + "/Assign"
-                 : ops.contains(node.op.view());
+                 : node.op.is(Trait::housekeeping);
 }
 
 // TensorFlow adds a read to every variable, used or not.
@@ -33,7 +20,7 @@ bool is_idle(const Graph& graph, const Node& node) {
   if (node.inputs.empty())
     return node.control_inputs.empty() && (!node.stateful || node.is_variable());
   const Node& source = graph[node.inputs[0].node];
-  const bool reads = node.op == "ReadVariableOp" || node.is_identity();
+  const bool reads = node.op.is(Trait::reads_variable) || node.is_identity();
   return reads && (node.name.find("/Read/") != std::string::npos ||
                    (source.is_variable() && node.name == source.name + "/read"));
 }
@@ -44,13 +31,10 @@ Endpoint fetch_of(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const bool data = !node.outputs.empty() && node.outputs[0].dtype != DType::resource &&
                     node.outputs[0].dtype != DType::variant;
-  const std::string_view op = node.op.view();
-  const bool updates = op.starts_with("Assign") || op.find("Apply") != std::string_view::npos ||
-                       (op.starts_with("Scatter") && op != "ScatterNd");
-  return {id, data && !updates ? 0 : Endpoint::kControl};
+  return {id, data && !node.op.is(Trait::writes_variable) ? 0 : Endpoint::kControl};
 }
 
-std::vector<Endpoint> last_nodes(const Graph& graph) {
+std::vector<Endpoint> default_fetches(const Graph& graph) {
   std::vector<bool> house(graph.size());
   std::vector<bool> used(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {

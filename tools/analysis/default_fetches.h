@@ -9,6 +9,6 @@ namespace placelab {
 Endpoint fetch_of(const Graph& graph, NodeId id);
 
 /// Every node that nothing uses, but for savers, initialisers and idle reads, unless that is all.
-std::vector<Endpoint> last_nodes(const Graph& graph);
+std::vector<Endpoint> default_fetches(const Graph& graph);
 
 }  // namespace placelab

@@ -13,8 +13,8 @@ std::string request_for(const DeviceName& device) {
 }
 
 // Pins what is not yet where it should be. A pin can move others, so the result needs a new look.
-void pin_strays(const Analysis& before, const Placement& now, const std::vector<DeviceId>& wanted,
-                Edits& edits) {
+void pin_strays(const PlacedModel& before, const Placement& now,
+                const std::vector<DeviceId>& wanted, Edits& edits) {
   const std::vector<DeviceName>& devices = now.target.devices();
   const auto strays = [&](NodeId id) {
     const FlatNode& node = now.graph.nodes[id];
@@ -22,7 +22,7 @@ void pin_strays(const Analysis& before, const Placement& now, const std::vector<
            node.within == kNoNode;
   };
   const auto pin = [&](NodeId id) {
-    Edit& edit = edits[before.key(now.graph.nodes[id].source)];
+    Edit& edit = edits[key_of(before.placement.graph, now.graph.nodes[id].source)];
     return !std::exchange(edit.device, edit.device.value_or(request_for(devices[wanted[id]])));
   };
   const auto follows = [&](NodeId id) {
@@ -32,7 +32,7 @@ void pin_strays(const Analysis& before, const Placement& now, const std::vector<
   // A body's variables are pinned where they are made, and its other nodes go by its call.
   const auto waits = [&](NodeId id) {
     const auto [code, cause] = now.nodes[id].reason;
-    return follows(id) || (cause != kNoNode && now.graph.nodes[cause].op == "_Arg");
+    return follows(id) || (cause != kNoNode && now.graph.nodes[cause].op.is(Trait::argument));
   };
   // One member moves a group, unless others ask for the old device.
   for (const bool all : {false, true}) {
@@ -52,7 +52,7 @@ void pin_strays(const Analysis& before, const Placement& now, const std::vector<
 
 }  // namespace
 
-Edits requests_for(const ModelFile& file, const Analysis& before,
+Edits requests_for(const ModelFile& file, const PlacedModel& before,
                    const std::vector<DeviceId>& wanted) {
   const Target& target = before.placement.target;
   Edits good;
@@ -63,7 +63,7 @@ Edits requests_for(const ModelFile& file, const Analysis& before,
     if (edits == good) break;
     // Requests change no node's number.
     now.emplace(
-        place(file.import(target.catalog(), {edits}).graph, target, before.place_options()));
+        place(file.import(catalog_of(target), {edits}).graph, target, before.place_options()));
     if (!now->problems.empty()) break;
     good = std::move(edits);
   }

@@ -1,25 +1,19 @@
+#include "tools/analysis/analyses.h"
 #include "tools/analysis/commands.h"
-#include "tools/analysis/price.h"
-#include "tools/analysis/report.h"
 
 namespace placelab {
 
 Report explain(const ModelFile& file, const ModelOptions& options, const std::string& node) {
   const std::optional<Profile> profile = asked_profile(options);
-  Report report = open_report(std::make_shared<Analysis>(file, options, make_target(options)));
-  const size_t opening = report.sections.size();
-  if (report.placed) {
-    add_verdict(report);
-    add_bodies(report);
-    profile ? add_price(report, price_step(*report.analysis, *profile), *profile)
-            : add_copies(report);
-    abbreviate(report);
+  Report report = open_report(Report::Command::explain,
+                              std::make_shared<PlacedModel>(file, options, make_target(options)));
+  if (report.placed()) {
+    find_placement_notes(report);
+    find_bodies(report);
+    if (profile) break_down(report, price_step(*report.model, *profile), *profile);
   }
-  if (!node.empty()) {
-    report.sections.resize(opening);
-    add_trace(report, node);
-  }
-  add_warnings(report);
+  if (!node.empty()) trace_node(report, node);
+  find_warnings(report);
   return report;
 }
 

@@ -11,7 +11,7 @@ namespace placelab {
 namespace {
 
 bool is_placeholder(const Node& node) {
-  return node.op == "Placeholder" && node.outputs.size() == 1;
+  return node.op.is(Trait::placeholder) && node.outputs.size() == 1;
 }
 
 Endpoint find_tensor(const Graph& graph, std::string_view name) {
@@ -106,7 +106,7 @@ void add_batch(const Graph& graph, std::int64_t batch, ModelStep& step) {
   std::vector<Endpoint> sources;
   for (const auto& feed : step.request.feeds) sources.push_back(feed.tensor);
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].op != "IteratorGetNext") continue;
+    if (!graph[id].op.is(Trait::reads_iterator)) continue;
     const auto shapes = graph[id].attrs.get_or<std::vector<Shape>>("output_shapes", {});
     for (int port = 0; port < std::ssize(shapes) && port < std::ssize(graph[id].outputs); ++port) {
       step.shapes.try_emplace({id, port}, shapes[port]);
@@ -154,7 +154,7 @@ ModelStep choose_step(const ModelFile& file, const Graph& graph, const ModelOpti
       if (id != kNoNode) names.push_back("^" + graph[id].name);
     }
     step.title = names.empty() ? "the step" : "the training step";
-    if (names.empty()) step.request.fetches = last_nodes(graph);
+    if (names.empty()) step.request.fetches = default_fetches(graph);
   }
   for (const std::string& name : names) step.request.fetches.push_back(find_tensor(graph, name));
 
@@ -168,11 +168,11 @@ ModelStep choose_step(const ModelFile& file, const Graph& graph, const ModelOpti
   for (const std::string& input : whole_inputs(options.inputs)) {
     const auto [entry, added] = step.shapes.insert(parse_input(graph, keys, input));
     if (!added) reject("'{}' is given a shape twice", graph[entry->first.node].name);
-    if (graph[entry->first.node].op == "PlaceholderWithDefault") fed.insert(entry->first);
+    if (graph[entry->first.node].op.is(Trait::has_default)) fed.insert(entry->first);
   }
   for (NodeId id = 0; options.batch && id < graph.size(); ++id) {
     const Node& node = graph[id];
-    const bool open = node.op == "PlaceholderWithDefault" && !node.outputs.empty() &&
+    const bool open = node.op.is(Trait::has_default) && !node.outputs.empty() &&
                       node.outputs[0].shape.rank() > 0 &&
                       node.outputs[0].shape[0] == Shape::kUnknown;
     if (open) fed.insert({id, 0});

@@ -1,6 +1,7 @@
 // Internal. Which part of a model is one step, and what it is fed.
 #pragma once
 
+#include "core/ops/inference.h"
 #include "core/plan/plan.h"
 #include "tools/analysis/options.h"
 #include "tools/tensorflow/model_file.h"
@@ -10,7 +11,7 @@ namespace placelab {
 struct ModelStep {
   std::string title;  ///< Such as "the signature 'serving_default'".
   PlanRequest request;
-  std::map<Endpoint, Shape> shapes;  ///< What `batch` and `inputs` say of the feeds.
+  GivenShapes shapes;  ///< What `batch` and `inputs` say of the feeds.
   std::vector<std::string> other_signatures;
 };
 

@@ -1,24 +1,19 @@
-// Which ops have kernels on which devices, for which types.
+#include "tools/analysis/kernel_listing.h"
+
 #include <fnmatch.h>
 
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "core/base/text.h"
-#include "core/ops/inference.h"
-#include "tools/analysis/commands.h"
+#include "tools/analysis/options.h"
 #include "tools/analysis/spellings.h"
 #include "tools/analysis/wording.h"
+#include "tools/tensorflow/ops/families.h"
 
 namespace placelab {
 namespace {
 
-// A kernel, as it serves one type of device.
-struct Row {
-  std::string device;
-  KernelDef kernel;
-  bool host_memory;  // Its result is there.
-};
+using Row = KernelListing::Row;
 
 // The attribute that people mean by an op's type: that of its first input, or else of its output.
 Symbol main_attr(const Signature& signature) {
@@ -67,7 +62,7 @@ bool overridden(KernelDef& fallback, const KernelDef& own) {
   return wider == nullptr;
 }
 
-std::vector<Row> rows_of(const Catalog& catalog, Symbol op, std::optional<DType> dtype) {
+std::vector<Row> rows_of(const TensorFlowCatalog& catalog, Symbol op, std::optional<DType> dtype) {
   const Signature& signature = *catalog.signature(op);
   std::set<std::string_view> devices{"CPU", "GPU"};
   for (const KernelDef& kernel : catalog.kernels(op)) devices.insert(kernel.device_type.view());
@@ -94,73 +89,16 @@ std::vector<Row> rows_of(const Catalog& catalog, Symbol op, std::optional<DType>
   return rows;
 }
 
-std::vector<std::string> choices(const KernelDef::Constraint& constraint) {
-  std::vector<std::string> all;
-  for (const DType dtype : constraint.allowed) all.push_back(to_string(dtype));
-  for (const Attr& value : constraint.values) {
-    if (const auto* text = std::get_if<std::string>(&value)) all.push_back(*text);
-    if (const auto* number = std::get_if<std::int64_t>(&value))
-      all.push_back(std::to_string(*number));
-    if (const auto* flag = std::get_if<bool>(&value)) all.emplace_back(*flag ? "true" : "false");
-  }
-  return all;
-}
-
-Section in_full(const Signature& signature, const std::vector<Row>& rows) {
-  std::string title = to_string(signature);
-  if (signature.stateful) title.pop_back();
-  Section section{std::move(title), {}, Section::kAll};
-  for (const auto& [device, kernel, host_memory] : rows) {
-    std::vector<std::string> parts;
-    for (const auto& constraint : kernel.constraints)
-      parts.push_back(fmt::format("{} = {}", constraint.attr, join(choices(constraint))));
-    if (parts.empty()) parts.emplace_back("any type");
-    if (!kernel.host_args.empty())
-      parts.push_back(fmt::format("{} host memory: {}", host_memory ? "works in" : "reads from",
-                                  join(kernel.host_args)));
-    if (kernel.priority != 0) parts.push_back(fmt::format("priority {}", kernel.priority));
-    section.lines.push_back(fmt::format("{:<5}{}", device + " ", join(parts, "; ")));
-  }
-  for (const std::string_view device : {"CPU", "GPU"}) {
-    if (std::none_of(rows.begin(), rows.end(),
-                     [&](const Row& row) { return row.device == device; }))
-      section.lines.push_back(fmt::format("{}  no kernel", device));
-  }
-  return section;
-}
-
-std::string in_brief(Symbol op, const std::vector<Row>& rows) {
-  std::map<std::string_view, bool> devices;  // Whether all its kernels work in host memory.
-  for (const Row& row : rows)
-    devices.try_emplace(row.device, true).first->second &= row.host_memory;
-  std::vector<std::string> names;
-  for (const auto& [device, on_host] : devices)
-    names.push_back(fmt::format("{}{}", device, on_host ? " (host memory)" : ""));
-  return fmt::format("{:<44}{}", op.str() + " ", names.empty() ? "no kernel" : join(names));
-}
-
-Json to_json(const Signature& signature, const std::vector<Row>& rows) {
-  Json kernels = Json::array();
-  for (const auto& [device, kernel, host_memory] : rows) {
-    Json constraints = Json::object();
-    for (const auto& constraint : kernel.constraints)
-      constraints[constraint.attr.str()] = choices(constraint);
-    Json host = Json::array();
-    for (const Symbol arg : kernel.host_args) host.push_back(arg.view());
-    kernels.push_back({{"device", device},
-                       {"types", constraints},
-                       {"host_memory", host_memory},
-                       {"host_args", host},
-                       {"priority", kernel.priority}});
-  }
-  return {{"op", signature.op.view()},
-          {"signature", to_string(signature)},
-          {"kernels", kernels},
-          {"shape_rule", has_shape_rule(signature)}};
+// Whether inference knows the op, or has no shape to find for it.
+bool has_shape_rule(const Signature& signature) {
+  using enum Trait;
+  const OpType op(signature.op.view());
+  return signature.outputs.empty() || op.record().shape != nullptr ||
+         op.is(two_way_branch, many_way_branch, loop, call, declares_shape);
 }
 
 // By name; then as a Python function, which may make several; then by what is spelled most alike.
-std::vector<Symbol> find_ops(const Catalog& catalog, const std::string& wanted) {
+std::vector<Symbol> find_ops(const TensorFlowCatalog& catalog, const std::string& wanted) {
   if (catalog.signature(Symbol(wanted)) != nullptr) return {Symbol(wanted)};
   const std::string last = wanted.substr(wanted.rfind('.') + 1);
   Suggestions any(last);
@@ -186,7 +124,7 @@ std::vector<Symbol> find_ops(const Catalog& catalog, const std::string& wanted) 
 }
 
 // A type that no kernel names would look like a device on which nothing runs.
-std::string device_type(const Catalog& catalog, const std::string& text) {
+std::string device_type(const TensorFlowCatalog& catalog, const std::string& text) {
   if (text.empty()) return text;
   const bool bare = text.find(':') == std::string::npos && lower(text) != "cuda";
   std::string type = bare ? upper(trimmed(text, " /")) : typed_device(text).type.str();
@@ -201,7 +139,8 @@ std::string device_type(const Catalog& catalog, const std::string& text) {
 
 }  // namespace
 
-Report ops(const OpsQuery& query) {
+KernelListing list_kernels(const OpsQuery& query) {
+  records::add_tensorflow_families();
   const auto catalog = choose_catalog(query.tensorflow, query.catalog);
   const auto dtype = query.dtype.empty() ? std::nullopt : std::optional(typed_dtype(query.dtype));
   const std::string on = device_type(*catalog, query.on);
@@ -209,15 +148,7 @@ Report ops(const OpsQuery& query) {
   const bool listing = query.op.empty() || query.op.find('*') != std::string::npos;
   const std::vector<Symbol> names = listing ? catalog->ops() : find_ops(*catalog, query.op);
 
-  Report report;
-  report.add({"",
-              {fmt::format("Kernels of TensorFlow {} ({}){}.", catalog->version, catalog->build,
-                           dtype ? " for " + to_string(*dtype) : "")}});
-  if (!listing && names[0] != query.op)
-    report.sections[0].lines.push_back(
-        fmt::format("'{}' is taken to mean {}.", query.op, join(names, " or ")));
-  Section list{"", {}, Section::kAll};
-  Json found = Json::array();
+  KernelListing result{catalog, query.op, dtype, listing ? std::vector<Symbol>() : names};
   for (const Symbol op : names) {
     if (listing && !query.op.empty() &&
         fnmatch(query.op.c_str(), op.str().c_str(), FNM_CASEFOLD) != 0)
@@ -229,17 +160,9 @@ Report ops(const OpsQuery& query) {
     };
     if ((!on.empty() && !runs_on(on)) || runs_on(not_on)) continue;
     if (listing && rows.empty() && (dtype || !query.not_on.empty())) continue;
-    found.push_back(to_json(*catalog->signature(op), rows));
-    listing ? list.lines.push_back(in_brief(op, rows))
-            : report.add(in_full(*catalog->signature(op), rows));
+    result.ops.push_back({catalog->signature(op), rows, has_shape_rule(*catalog->signature(op))});
   }
-  list.title = counted(std::ssize(found), "op");
-  report.add(found.empty() ? Section{"", {"No op matches."}} : std::move(list));
-  report.details.emplace_back([catalog, found = std::move(found)](Json& out) {
-    out["tensorflow"] = catalog->version;
-    out["ops"] = found;
-  });
-  return report;
+  return result;
 }
 
 }  // namespace placelab

@@ -1,9 +1,8 @@
 // Why one node is where it is, cause by cause.
-#include <nlohmann/json.hpp>
 #include <unordered_set>
 
+#include "tools/analysis/analyses.h"
 #include "tools/analysis/chains.h"
-#include "tools/analysis/report.h"
 #include "tools/analysis/wording.h"
 
 namespace placelab {
@@ -11,8 +10,8 @@ namespace {
 
 // A tensor's name will do, and so will the last part of a name if only one node, or only one in the
 // step, has it.
-NodeId find_node(const Analysis& analysis, const std::string& wanted) {
-  const Placement& placement = analysis.placement;
+NodeId find_node(const PlacedModel& model, const std::string& wanted) {
+  const Placement& placement = model.placement;
   const std::string bare = wanted.substr(0, wanted.rfind(':'));
   for (const std::string& name : {wanted, bare}) {
     if (const NodeId id = placement.find(name); id != kNoNode) return id;
@@ -27,7 +26,7 @@ NodeId find_node(const Analysis& analysis, const std::string& wanted) {
     if (node.name.ends_with(tail)) tails.push_back(id);
   }
   if (tails.size() > 1) {
-    const std::vector<bool> in_step = analysis.marks(analysis.step_nodes);
+    const std::vector<bool> in_step = model.marks(model.step_nodes);
     std::erase_if(tails, [&](NodeId id) { return !in_step[id]; });
   }
   if (tails.size() != 1)
@@ -38,57 +37,45 @@ NodeId find_node(const Analysis& analysis, const std::string& wanted) {
 
 }  // namespace
 
-void add_trace(Report& report, const std::string& name) {
-  const Analysis& analysis = *report.analysis;
-  const Placement& placement = analysis.placement;
-  const NodeId start = find_node(analysis, name);
+void trace_node(Report& report, const std::string& name) {
+  const PlacedModel& model = *report.model;
+  const Placement& placement = model.placement;
+  const NodeId start = find_node(model, name);
   Chains chains(placement);
-  Section section{fmt::format("Why '{}' is where it is", analysis.node(start).name), {}, 50};
-  std::vector<std::string> causes;
+  NodeTrace& trace = report.trace.emplace();
   std::unordered_set<NodeId> seen;
   for (NodeId id = start; id != kNoNode && seen.insert(id).second;) {
-    const FlatNode& node = analysis.node(id);
+    const FlatNode& node = model.node(id);
     const auto& [device, kernel, group, reason] = placement.nodes[id];
-    const NodePlacement described = placement.describe(id);
-    causes.push_back(node.name);
-    section.lines.push_back(fmt::format(
-        "'{}' ({}) is on {}. {}", node.name, node.op,
-        device == kNoDevice ? "no device" : placement.target.brief(device), described.reason));
-    if (described.host_memory)
-      section.lines.emplace_back("  It reports that device, and works in host memory.");
+    std::vector<std::string>& evidence = trace.causes.emplace_back(NodeTrace::Cause{id}).evidence;
+    if (device != kNoDevice && placement.works_on_host(id, device))
+      evidence.emplace_back("It reports that device, and works in host memory.");
     const NodeId asker =
         node.device.empty() || node.asker.node == kNoNode ? id : placement.graph.flat(node.asker);
     if (asker != id)
-      section.lines.push_back(
-          fmt::format("  It has its request from '{}'.", analysis.node(asker).name));
+      evidence.push_back(fmt::format("It has its request from '{}'.", model.node(asker).name));
     for (const Problem& problem : placement.problems) {
       if (device == kNoDevice &&
           (placement.nodes[problem.node].group == group || problem.node == asker))
-        section.lines.push_back("  " + problem.message);
+        evidence.push_back(problem.message);
     }
     NodeId cause = reason.cause;
     if (cause != kNoNode && placement.nodes[cause].group == group) {
-      for (const std::string& link : chains.sentences(id, cause))
-        section.lines.push_back(fmt::format("  {}.", link));
+      for (const std::string& link : chains.sentences(id, cause)) evidence.push_back(link + ".");
     }
     // A body starts from where its call is.
     for (SiteId site = node.source.site;
          cause == kNoNode && site != 0 && reason.code == ReasonCode::caller;) {
       const Source owner = placement.graph.sites[site].owner;
-      if (analysis.node(placement.graph.flat(owner)).is_call()) cause = placement.graph.flat(owner);
+      if (model.node(placement.graph.flat(owner)).is_call()) cause = placement.graph.flat(owner);
       site = owner.site;
     }
     id = cause;
   }
-  report.add(std::move(section));
-
-  Section copies{"Its copies", {}, Section::kAll};
-  for (const Step* copy : analysis.copies) {
-    if (copy->node == start || analysis.plan.slots[copy->inputs[0]].tensor.node == start)
-      copies.lines.push_back(copy_text(analysis, *copy));
+  for (const Step* copy : model.copies) {
+    if (copy->node == start || model.plan.slots[copy->inputs[0]].tensor.node == start)
+      trace.copies.push_back(copy);
   }
-  report.add(std::move(copies));
-  report.details.emplace_back([causes = std::move(causes)](Json& out) { out["trace"] = causes; });
 }
 
 }  // namespace placelab

@@ -1,13 +1,12 @@
-#include <nlohmann/json.hpp>
 
 #include "core/cost/first_guesses.h"
 #include "core/cost/search.h"
 #include "core/cost/task_groups.h"
+#include "tools/analysis/analyses.h"
 #include "tools/analysis/changes.h"
 #include "tools/analysis/commands.h"
 #include "tools/analysis/device_requests.h"
 #include "tools/analysis/price.h"
-#include "tools/analysis/report.h"
 #include "tools/analysis/wording.h"
 
 namespace placelab {
@@ -18,15 +17,15 @@ constexpr std::int64_t kEffort = 100'000'000;
 // The file with some edits, as TensorFlow would really place it.
 struct Candidate {
   Edits edits;
-  std::shared_ptr<Analysis> analysis;
+  std::shared_ptr<PlacedModel> model;
   PricedStep price;
 };
 
-Candidate try_edits(const ModelFile& file, const ModelOptions& options, const Target& target,
-                    const Profile& profile, Edits edits) {
-  auto analysis = std::make_shared<Analysis>(file, options, target, edits);
-  PricedStep price = price_step(*analysis, profile);
-  return {std::move(edits), std::move(analysis), std::move(price)};
+Candidate try_edits(const ModelFile& file, const PlacedModel& before, const Profile& profile,
+                    Edits edits) {
+  auto model = std::make_shared<PlacedModel>(file, before.options, before.placement.target, edits);
+  PricedStep price = price_step(*model, profile);
+  return {std::move(edits), std::move(model), std::move(price)};
 }
 
 std::vector<DeviceId> devices_under(const StepTasks& step, const Schedule& schedule) {
@@ -36,59 +35,16 @@ std::vector<DeviceId> devices_under(const StepTasks& step, const Schedule& sched
   return devices;
 }
 
-std::string outcome(const Score& score) {
-  return score.fits() ? time_text(score.time_us)
-                      : fmt::format("does not fit, by {}", bytes_text(score.excess_bytes));
-}
-
-void add_comparison(Report& report, const Score& before, const std::optional<Score>& cpu,
-                    const Score& after, const Profile& profile) {
-  const std::string gain =
-      after >= before  ? ", which is TensorFlow's"
-      : !before.fits() ? ""
-                       : fmt::format(", {:.3g} times as fast", before.time_us / after.time_us);
-  report.add(
-      {fmt::format("T{}, modelled for {}", report.analysis->step.title.substr(1), profile.name),
-       {"TensorFlow's placement  " + outcome(before),
-        "All on the CPU          " + (cpu ? outcome(*cpu) : "an op has no CPU kernel"),
-        "The best found          " + outcome(after) + gain}});
-  const auto entry = [](const std::optional<Score>& score) {
-    return Json{{"time_us", score ? Json(score->time_us) : Json()},
-                {"fits", score && score->fits()}};
-  };
-  report.details.emplace_back(
-      [all = Json{{"tensorflow", entry(before)}, {"cpu", entry(cpu)}, {"best", entry(after)}}](
-          Json& out) { out["comparison"] = all; });
-}
-
-Proposal without_advice(std::shared_ptr<const Analysis> analysis, const PricedStep& price,
-                        const Profile& profile) {
-  Report report = open_report(analysis);
-  const Json own{{"time_us", price.time_us},
-                 {"fits", price.certainly_fits ? Json(*price.certainly_fits) : Json()}};
-  report.details.emplace_back([own](Json& out) {
-    out["comparison"] = {
-        {"tensorflow", own}, {"cpu", {{"time_us", nullptr}, {"fits", nullptr}}}, {"best", own}};
-    out["moves"] = Json::array();
-  });
-  add_price(report, price, profile);
-  report.sections[0].lines.emplace_back("Any advice would rest on that, so there is none.");
-  abbreviate(report);
-  add_changes(report, *analysis, {}, 0);
-  add_warnings(report);
-  return {std::move(report)};
-}
-
 // What a person would put a scope around: variables, and else the ops that do some work.
-std::string advice(const Analysis& analysis, const std::vector<NodeId>& ids) {
+std::string advice(const PlacedModel& model, const std::vector<NodeId>& ids) {
   std::vector<std::string_view> variables;
   std::vector<std::string_view> ops;
   for (const NodeId id : ids) {
-    const FlatNode& node = analysis.node(id);
+    const FlatNode& node = model.node(id);
     if (node.is_variable()) variables.push_back(node.name);
     if (!node.inputs.empty() && (node.is_call() || !is_view(node))) ops.push_back(node.name);
   }
-  if (variables.empty() && ops.empty()) ops.push_back(analysis.node(ids[0]).name);
+  if (variables.empty() && ops.empty()) ops.push_back(model.node(ids[0]).name);
   std::vector<std::string> parts;
   if (!variables.empty())
     parts.push_back(fmt::format("the making of the variable{} {}", variables.size() > 1 ? "s" : "",
@@ -101,9 +57,9 @@ std::string advice(const Analysis& analysis, const std::vector<NodeId>& ids) {
   return join(parts, ", and ");
 }
 
-void add_moves(Report& report, const Analysis& before, const StepTasks& step,
-               std::vector<Change> changes, double gain_us) {
-  const Analysis& after = *report.analysis;
+void find_moves(Report& report, const PlacedModel& before, const StepTasks& step,
+                std::vector<Change> changes, double gain_us) {
+  const PlacedModel& after = *report.model;
   // That is one scope to a person, however many pieces it is to the search.
   const bool whole = changes.size() > 1 &&
                      std::all_of(after.step_nodes.begin(), after.step_nodes.end(), [&](NodeId id) {
@@ -130,8 +86,6 @@ void add_moves(Report& report, const Analysis& before, const StepTasks& step,
     const bool moved = after.placement.nodes[id].device != before.placement.nodes[id].device;
     if (position >= 0 && moved && after.node(id).within == kNoNode) members[position].push_back(id);
   }
-  Section section{"What to move", {}, 8};
-  Json moves = Json::array();
   for (size_t i = 0; i < changes.size(); ++i) {
     if (members[i].empty()) continue;
     const Change& change = changes[i];
@@ -139,21 +93,20 @@ void add_moves(Report& report, const Analysis& before, const StepTasks& step,
     const std::string text = fmt::format(
         "Put `with tf.device(\"{}{}\"):` around {}.", device.starts_with('/') ? "" : "/", device,
         (whole ? "the whole step, and so " : "") + advice(after, members[i]));
-    section.lines.push_back(text);
-    if (change.priced)
-      section.lines.push_back(change.gain_bytes > 0
-                                  ? fmt::format("  Without that, the step would lack {}.",
-                                                bytes_text(change.gain_bytes))
-                                  : fmt::format("  That saves {}.", time_text(change.gain_us)));
-    Json names = Json::array();
-    for (const NodeId id : members[i]) names.push_back(after.node(id).name);
-    moves.push_back({{"device", after.placement.target.full_name(change.processor).view()},
-                     {"nodes", names},
-                     {"advice", text},
-                     {"gain_us", change.priced ? Json(change.gain_us) : Json()}});
+    Finding move{.code = kMove,
+                 .title = "They are better off on " + device,
+                 .nodes = members[i],
+                 .fix = text,
+                 .device = change.processor};
+    if (change.priced) {
+      move.cost_us = change.gain_us;
+      move.evidence = {
+          change.gain_bytes > 0
+              ? fmt::format("Without that, the step would lack {}.", bytes_text(change.gain_bytes))
+              : fmt::format("That saves {}.", time_text(change.gain_us))};
+    }
+    report.findings.push_back(std::move(move));
   }
-  report.add(moves.empty() ? Section{"", {"Nothing is worth moving."}} : std::move(section));
-  report.details.emplace_back([moves = std::move(moves)](Json& out) { out["moves"] = moves; });
 }
 
 // A moved node would otherwise say only that it asked.
@@ -166,21 +119,11 @@ void give_reasons(Placement& after, const Placement& before, bool for_memory) {
   }
 }
 
-}  // namespace
-
-Proposal optimize(const ModelFile& file, const ModelOptions& options, bool override,
-                  const std::function<void(double)>& progress) {
-  const Profile profile = choose_profile(options);
-  const Target target = make_target(options);
-  const auto before = std::make_shared<Analysis>(file, options, target);
-  if (!before->placed()) {
-    Report report = open_report(before);
-    report.add({"", {"Run fix first, or allow soft placement."}});
-    add_warnings(report);
-    return {std::move(report)};
-  }
-  PricedStep original = price_step(*before, profile);
-  if (!original.unknowns.empty()) return without_advice(before, original, profile);
+// If it finds a better placement, the report is then on that, whose price it returns.
+std::optional<PricedStep> improve(Report& report, const ModelFile& file, PricedStep& original,
+                                  const Profile& profile, bool override,
+                                  const std::function<void(double)>& progress) {
+  const std::shared_ptr<const PlacedModel> before = report.model;
   StepTasks& step = original.step;
   limit_groups(step, before->placement, override);
   Schedule found = search(step.graph, {step.placed, kEffort, progress}).schedule;
@@ -195,30 +138,44 @@ Proposal optimize(const ModelFile& file, const ModelOptions& options, bool overr
     if (simulator.score(schedule) >= rival) continue;
     std::vector<Change> own = changes_that_matter(step.graph, step.placed, schedule, kEffort / 4);
     if (own.empty()) continue;
-    Candidate candidate = try_edits(file, options, target, profile,
+    Candidate candidate = try_edits(file, *before, profile,
                                     requests_for(file, *before, devices_under(step, schedule)));
     if (candidate.price >= rival) continue;
     best = std::move(candidate);
     changes = std::move(own);
   }
 
-  if (const std::vector<std::string>& others = before->step.other_signatures;
-      best && !others.empty()) {
-    best->analysis->imported.warnings.push_back(
-        fmt::format("Only this step was priced. The moves may slow the other signatures, {}.",
-                    some_names(others)));
-  }
-  if (best) give_reasons(best->analysis->placement, before->placement, !original.fits());
-  Proposal result{open_report(best ? best->analysis : before), best ? best->edits : Edits()};
-  Report& report = result.report;
-  const PricedStep& price = best ? best->price : original;
-  add_comparison(report, original, score_on_cpu(step, before->placement), price, profile);
-  add_moves(report, *before, step, std::move(changes), original.time_us - price.time_us);
-  add_price(report, price, profile);
-  abbreviate(report);
-  add_changes(report, *before, result.edits, 0);
-  add_warnings(report, result.edits);
-  return result;
+  report.comparison->cpu = score_on_cpu(step, before->placement);
+  if (!best) return std::nullopt;
+  give_reasons(best->model->placement, before->placement, !original.fits());
+  Alternatives comparison = *report.comparison;
+  comparison.best = best->price;
+  report = open_report(Report::Command::optimize, best->model);
+  report.comparison = comparison;
+  report.edits = std::move(best->edits);
+  find_moves(report, *before, step, std::move(changes), original.time_us - best->price.time_us);
+  list_changes(report, *before);
+  return std::move(best->price);
 }
 
+}  // namespace
+
+Report optimize(const ModelFile& file, const ModelOptions& options, bool override,
+                const std::function<void(double)>& progress) {
+  const Profile profile = choose_profile(options);
+  const Target target = make_target(options);
+  const auto before = std::make_shared<PlacedModel>(file, options, target);
+  Report report = open_report(Report::Command::optimize, before);
+  if (report.placed()) {
+    PricedStep original = price_step(*before, profile);
+    report.comparison = {original, std::nullopt, original};
+    std::optional<PricedStep> better;
+    // No advice may rest on what is not known.
+    if (original.unknowns.empty())
+      better = improve(report, file, original, profile, override, progress);
+    break_down(report, better ? *better : original, profile);
+  }
+  find_warnings(report);
+  return report;
+}
 }  // namespace placelab

@@ -2,7 +2,7 @@
 
 #include "core/base/text.h"
 #include "tools/analysis/spellings.h"
-#include "tools/tensorflow/catalogs.h"
+#include "tools/tensorflow/catalog_file.h"
 
 namespace placelab {
 namespace {
@@ -19,8 +19,8 @@ DeviceName whole_name(std::string_view text) {
 
 }  // namespace
 
-std::shared_ptr<const Catalog> choose_catalog(const std::string& tensorflow,
-                                              const std::string& file) {
+std::shared_ptr<const TensorFlowCatalog> choose_catalog(const std::string& tensorflow,
+                                                        const std::string& file) {
   if (file.empty()) return builtin_catalog(tensorflow);
   if (!tensorflow.empty()) reject("a catalog is of one TensorFlow, so give either it or a version");
   return load_catalog(file);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/placement/placement.h"
+#include "tools/tensorflow/catalog.h"
 
 namespace placelab {
 
@@ -29,8 +30,8 @@ struct ModelOptions {
 };
 
 /// The file if there is one, and else the built-in version. Throws if both are given.
-std::shared_ptr<const Catalog> choose_catalog(const std::string& tensorflow,
-                                              const std::string& file);
+std::shared_ptr<const TensorFlowCatalog> choose_catalog(const std::string& tensorflow,
+                                                        const std::string& file);
 Target make_target(const ModelOptions& options);
 PlaceOptions place_options(const Graph& graph, const ModelOptions& options);
 

@@ -6,7 +6,7 @@
 namespace placelab {
 
 /// A model, placed on a target, with one step of it planned. It does not refer to the file.
-struct Analysis {
+struct PlacedModel {
   ModelOptions options;
   std::string path;
   std::string kind;
@@ -18,12 +18,11 @@ struct Analysis {
   Plan plan;
   std::vector<NodeId> step_nodes;   ///< Flat and in order, without plumbing.
   std::vector<const Step*> copies;  ///< In `plan`.
-  std::vector<NodeId> folded;
 
-  Analysis(const ModelFile& file, const ModelOptions& options, const Target& target,
-           const Edits& edits = {});
-  Analysis(const Analysis&) = delete;
-  Analysis& operator=(const Analysis&) = delete;
+  PlacedModel(const ModelFile& file, const ModelOptions& options, const Target& target,
+              const Edits& edits = {});
+  PlacedModel(const PlacedModel&) = delete;
+  PlacedModel& operator=(const PlacedModel&) = delete;
 
   bool placed() const { return placement.problems.empty(); }
   const FlatNode& node(NodeId id) const { return placement.graph.nodes[id]; }
@@ -34,10 +33,9 @@ struct Analysis {
     return marked;
   }
   PlaceOptions place_options() const { return placelab::place_options(imported.graph, options); }
-  /// Where `source` is in the file.
-  NodeKey key(Source source) const;
 };
 
-NodeKey key_of(const Graph& graph, const FlatGraph& flat, Source source);
+/// Where `source` is in the file.
+NodeKey key_of(const FlatGraph& flat, Source source);
 
 }  // namespace placelab

@@ -12,8 +12,8 @@ Profile choose_profile(const ModelOptions& options);
 /// The same, or nothing if neither a machine nor a host was asked for.
 std::optional<Profile> asked_profile(const ModelOptions& options);
 
-struct PricedStep : Price {
-  StepTasks step;
+/// How far a price can be trusted.
+struct Certainty {
   /// Why the figures are not the step's own, as clauses. No advice may rest on them if there is
   /// any.
   std::vector<std::string> unknowns;
@@ -24,10 +24,23 @@ struct PricedStep : Price {
   std::optional<bool> certainly_fits;
 };
 
+/// What is known of the trips of a step's loops, which are flat nodes.
+struct Loops {
+  bool given = false;  ///< There is one, and the options say how many trips it makes.
+  std::set<std::int64_t> counted_trips;
+  std::set<NodeId> uncounted;  ///< They make the default number.
+  std::set<NodeId> early;      ///< They make all their trips here, and may stop sooner.
+};
+
+struct PricedStep : Price, Certainty {
+  StepTasks step;
+  Loops loops;
+};
+
 /// The step of a model that is placed, simulated as it is placed.
-PricedStep price_step(const Analysis& analysis, const Profile& profile);
+PricedStep price_step(const PlacedModel& model, const Profile& profile);
 
 /// The ops of the step whose inputs have known sizes, and whose results do not, in order.
-std::vector<std::string_view> ops_that_lose_shapes(const Analysis& analysis);
+std::vector<std::string_view> ops_that_lose_shapes(const PlacedModel& model);
 
 }  // namespace placelab

@@ -19,11 +19,14 @@ struct Trial {
   Imported imported;
   Placement placement;
 
-  const Node& written(Source source) const {
-    const FunctionRef& function = placement.graph.sites[source.site].function;
-    return (function ? function->body : imported.graph)[source.node];
-  }
-  NodeKey key(Source source) const { return key_of(imported.graph, placement.graph, source); }
+  Trial(Imported edited, const Target& target, const ModelOptions& options)
+      : imported(std::move(edited)),
+        placement(place(imported.graph, target, place_options(imported.graph, options))) {}
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+
+  const Node& written(Source source) const { return placement.graph.written(source); }
+  NodeKey key(Source source) const { return key_of(placement.graph, source); }
 };
 
 size_t count_fields(const Edits& edits) {
@@ -64,7 +67,7 @@ class Repair {
   Repair(const ModelFile& file, const Target& target, const ModelOptions& options)
       : file_(file), target_(target), options_(options) {}
 
-  std::optional<Edits> run(const Analysis& first) {
+  std::optional<Edits> run(const PlacedModel& first) {
     size_ = std::max(first.placement.graph.size(), 1);
     for (const auto& [node, label] : first.imported.dangling) drop(needed_[{"", node}], label);
     const std::vector<Problem>& problems = first.placement.problems;
@@ -86,9 +89,7 @@ class Repair {
 
  private:
   Trial attempt(const Edits& edits) const {
-    Imported imported = file_.import(target_.catalog(), {edits});
-    Placement placement = place(imported.graph, target_, place_options(imported.graph, options_));
-    return {std::move(imported), std::move(placement)};
+    return {file_.import(catalog_of(target_), {edits}), target_, options_};
   }
 
   static void drop(Edit& edit, const std::string& label) {
@@ -133,7 +134,7 @@ class Repair {
   static bool cut(const Trial& trial, const std::vector<Tie>& chain, Edits& edits) {
     for (const Tie& tie : chain) {
       const FlatNode& user = trial.placement.graph.nodes[tie.user];
-      if (tie.kind != Tie::Kind::label || (user.generated && user.op != "_Arg") ||
+      if (tie.kind != Tie::Kind::label || (user.generated && !user.op.is(Trait::argument)) ||
           user.source.node == kNoNode)
         continue;
       const std::vector<std::string>& labels = trial.written(user.source).colocation;
@@ -188,7 +189,7 @@ class Repair {
     for (SiteId site = 0; site < std::ssize(sites); ++site) {
       for (NodeId id = 0; id < std::ssize(sites[site].nodes); ++id) {
         const Node& node = trial.written({site, id});
-        const bool makes_resource = node.inputs.empty() && node.op != "_Arg" &&
+        const bool makes_resource = node.inputs.empty() && !node.op.is(Trait::argument) &&
                                     !node.outputs.empty() &&
                                     node.outputs[0].dtype == DType::resource;
         const std::string request = makes_resource ? kCpu : "";
@@ -240,7 +241,7 @@ class Repair {
 
 }  // namespace
 
-std::optional<Edits> find_repair(const ModelFile& file, const Analysis& unedited) {
+std::optional<Edits> find_repair(const ModelFile& file, const PlacedModel& unedited) {
   return Repair(file, unedited.placement.target, unedited.options).run(unedited);
 }
 

@@ -1,40 +1,122 @@
-// Internal. The parts that reports are made of.
+// Internal. What a command found out about a model: data, with no layout.
 #pragma once
 
-#include "tools/analysis/placed_model.h"
-#include "tools/render/render.h"
+#include <memory>
+
+#include "tools/analysis/finding.h"
+#include "tools/analysis/price.h"
 
 namespace placelab {
 
-struct PricedStep;
-struct Profile;
+/// A function that the placer does not open, or that may not be the one to run.
+struct Body {
+  NodeId node;
+  std::string_view kind;
+  std::int64_t ops;
+  std::string text;  ///< It follows the node's name, or "It".
+  bool in_step = false;
+};
 
-/// A report that says what was read and assumed; and if the model cannot be placed, why.
-Report open_report(std::shared_ptr<const Analysis> analysis);
+/// Why one node is where it is.
+struct NodeTrace {
+  struct Cause {
+    NodeId node;
+    std::vector<std::string> evidence;
+  };
+  std::vector<Cause> causes;        ///< The node itself comes first.
+  std::vector<const Step*> copies;  ///< To it and from it.
+};
 
-// Each adds to the report on a model that is placed.
+/// Where a step's time and memory go.
+struct Breakdown : Certainty {
+  struct Total {
+    double time_us = 0;
+    double bytes = 0;
+    double flops = 0;
+    double count = 0;
+  };
+  struct Peak {
+    DeviceId device;
+    double bytes;
+    double capacity_bytes;
+    std::vector<std::pair<Endpoint, double>> tensors;  ///< With their bytes, the largest first.
+  };
+  struct OpFamily : Total {
+    std::string_view kind;
+    bool fitted = false;
+  };
+  /// All copies of a tensor along one link. `bytes` is for one.
+  struct Transfer : Total {
+    Endpoint tensor;
+    DeviceId from = 0;
+    DeviceId to = 0;
+    NodeId consumer = kNoNode;
+  };
 
-/// Where the step's nodes are, and what is odd about that.
-void add_verdict(Report& report);
-void add_copies(Report& report);
-/// What calls, clusters and datasets have inside them.
-void add_bodies(Report& report);
-/// The time, the memory and what takes them, and what was assumed.
-void add_price(Report& report, const PricedStep& price, const Profile& profile);
+  std::string profile;
+  double time_us = 0;
+  double known_shapes = 1;  ///< As a share of the step's nodes.
+  std::vector<Peak> peaks;
+  std::vector<OpFamily> families;   ///< The slowest first.
+  std::vector<Transfer> transfers;  ///< The same.
+  std::vector<Total> nodes;         ///< By flat node.
+  std::vector<double> copies_us;    ///< For each of the model's copies, once.
+  std::vector<std::string> assumptions;
+};
 
-/// Shortens the names in all but the opening.
-void abbreviate(Report& report);
+struct Alternatives {
+  Score tensorflow;
+  std::optional<Score> cpu;  ///< Empty if an op has no CPU kernel, or nothing was compared.
+  Score best;
+};
 
-// These also take one that is not.
+struct FieldChange {
+  NodeKey node;
+  bool is_device;  ///< Otherwise it is a colocation link, which goes.
+  std::string from;
+  std::string to;
+};
 
-void add_warnings(Report& report, const Edits& edits = {});
-/// Lists the edits, which were made to `before`: up to `shown` of them as text, and all in the
-/// JSON.
-void add_changes(Report& report, const Analysis& before, const Edits& edits, size_t shown);
-/// One node's chain of causes. Throws NotFound.
-void add_trace(Report& report, const std::string& name);
+struct WrittenCopy {
+  std::string path;
+  std::vector<std::string> other_graphs;  ///< A sentence on each.
+  bool written = false;
+};
 
-/// "'x:0' from GPU:0 to CPU:0 for 'y', 64.0 MiB".
-std::string copy_text(const Analysis& analysis, const Step& copy);
+struct Report {
+  enum class Command : std::uint8_t { explain, fix, optimize };
+
+  Command command = Command::explain;
+  /// With the edits, if there are any. Everything below refers to it.
+  std::shared_ptr<const PlacedModel> model;
+  Edits edits;
+  std::vector<Finding> findings;
+  std::int64_t gpus_needed = 0;   ///< If the file names more than the target has.
+  bool soft_would_place = false;  ///< If it is not placed.
+
+  std::vector<Body> bodies;
+  std::optional<NodeTrace> trace;
+  std::optional<Breakdown> price;
+  std::optional<Alternatives> comparison;
+  std::vector<FieldChange> changes;
+  std::optional<WrittenCopy> output;
+
+  bool placed() const { return model->placed(); }
+  /// In order.
+  template <class Test>
+  std::vector<const Finding*> findings_where(const Test& test) const {
+    std::vector<const Finding*> found;
+    for (const Finding& finding : findings) {
+      if (test(finding)) found.push_back(&finding);
+    }
+    return found;
+  }
+  std::vector<const Finding*> with(std::string_view code) const {
+    return findings_where([&](const Finding& finding) { return finding.code == code; });
+  }
+  std::vector<const Finding*> with(Severity severity) const {
+    return findings_where([&](const Finding& finding) { return finding.severity == severity; });
+  }
+};
 
 }  // namespace placelab

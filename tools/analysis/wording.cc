@@ -8,25 +8,6 @@
 namespace placelab {
 namespace {
 
-// How many bytes at the front are one character that is safe to print; 0 if they are not.
-size_t printable_length(std::string_view text) {
-  const auto byte = [&](size_t i) {
-    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U;
-  };
-  if (byte(0) < 0x80) return byte(0) >= ' ' && byte(0) != 0x7f ? 1 : 0;
-  const size_t length = byte(0) >= 0xf0 ? 4 : byte(0) >= 0xe0 ? 3 : 2;
-  unsigned code = byte(0) & (0xffU >> (length + 1));
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte(i) & 0x3f);
-  }
-  const unsigned least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool valid = byte(0) >= 0xc0 && byte(0) < 0xf8 && code >= least && code <= 0x10ffff &&
-                     (code < 0xd800 || code > 0xdfff);
-  const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return valid && !reorders ? length : 0;
-}
-
 std::string folded(std::string_view text) {
   std::string plain;
   for (const unsigned char letter : text) {
@@ -59,34 +40,9 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::string counted(std::int64_t count, std::string_view noun, std::string_view plural) {
   std::string digits = std::to_string(count);
-  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, 1, ',');
   return fmt::format("{} {}{}", digits, count == 1 || plural.empty() ? noun : plural,
                      count == 1 || !plural.empty() ? "" : "s");
-}
-
-std::string abbreviated(std::string text) {
-  constexpr std::string_view kWrapper = "StatefulPartitionedCall";
-  for (size_t at = 0; (at = text.find(kWrapper, at)) != std::string::npos; ++at) {
-    size_t end = at;
-    while (text.compare(end, kWrapper.size(), kWrapper) == 0) {
-      const size_t slash = text.find_first_not_of("_0123456789", end + kWrapper.size());
-      if (slash == std::string::npos || text[slash] != '/') break;
-      end = slash + 1;
-    }
-    if (end > at && at > 0 && text[at - 1] == '\'') text.replace(at, end - at, "…/");
-  }
-  return text;
-}
-
-std::string printable(std::string_view text) {
-  std::string safe;
-  while (!text.empty()) {
-    const size_t length = printable_length(text);
-    safe += length > 0 ? std::string(text.substr(0, length))
-                       : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return safe;
 }
 
 Suggestions::Suggestions(std::string_view wanted) : wanted_(folded(wanted.substr(0, 200))) {}

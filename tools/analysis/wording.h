@@ -22,10 +22,6 @@ std::string some_names(const Names& names) {
   return fmt::format("'{}'{}", join(shown, "', '"),
                      names.size() > count ? fmt::format(" and {} more", names.size() - count) : "");
 }
-/// With "…/" for the calls that wrap all of a SavedModel, at the start of each quoted name.
-std::string abbreviated(std::string text);
-/// For a terminal: control characters, direction overrides and bytes that are not UTF-8 as "\xNN".
-std::string printable(std::string_view text);
 
 /// Collects the few names that are closest to one that was not found.
 class Suggestions {

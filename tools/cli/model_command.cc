@@ -1,11 +1,11 @@
+#include "tools/cli/model_command.h"
+
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "core/base/files.h"
-#include "tools/analysis/commands.h"
-#include "tools/analysis/placed_model.h"
-#include "tools/analysis/wording.h"
+#include "core/base/text.h"
 #include "tools/files/write.h"
+#include "tools/render/render.h"
 
 namespace placelab {
 namespace {
@@ -54,7 +54,8 @@ void check_outputs(const ModelFile& file, const ModelCommand& command) {
 // priced.
 std::map<std::string, std::string> change_other_graphs(const ModelFile& file,
                                                        const ModelCommand& command,
-                                                       const Edits& edits, Section& notes) {
+                                                       const Edits& edits,
+                                                       std::vector<std::string>& notes) {
   ModelOptions target = command.options;
   target.signature = {};
   target.fetches = target.inputs = {};
@@ -66,16 +67,15 @@ std::map<std::string, std::string> change_other_graphs(const ModelFile& file,
     try {
       other.emplace(ModelFile::open(path));
       const Edits own = command.name == "fix" ? fix(*other, target).edits : edits;
-      if (!Analysis(*other, target, make_target(target), own).placed())
+      if (!PlacedModel(*other, target, make_target(target), own).placed())
         reject("it cannot be placed");
       if (own.empty()) continue;
       changed[path] = other->to_bytes(own);
-      notes.lines.push_back(fmt::format("The copy of {} is changed.", path.string()));
+      notes.push_back(fmt::format("The copy of {} is changed.", path.string()));
     } catch (const Error& error) {
       // Many a .pb file is no graph at all.
       if (other || path.extension() == ".meta")
-        notes.lines.push_back(
-            fmt::format("{} is copied as it is: {}.", path.string(), error.what()));
+        notes.push_back(fmt::format("{} is copied as it is: {}.", path.string(), error.what()));
     }
   }
   return changed;
@@ -83,34 +83,25 @@ std::map<std::string, std::string> change_other_graphs(const ModelFile& file,
 
 }  // namespace
 
-Proposal run(ModelFile& file, const ModelCommand& command,
-             const std::function<void(double)>& progress) {
+Report run_command(ModelFile& file, const ModelCommand& command,
+                   const std::function<void(double)>& progress) {
   check_outputs(file, command);
-  const bool explains = command.name == "explain";
-  Proposal result = explains ? Proposal{explain(file, command.options, command.node)}
-                    : command.name == "fix"
-                        ? fix(file, command.options)
-                        : optimize(file, command.options, command.override, progress);
-  Report& report = result.report;
-  const bool writes = report.placed && command.output;
-  Section notes;
+  Report report = command.name == "explain" ? explain(file, command.options, command.node)
+                  : command.name == "fix"
+                      ? fix(file, command.options)
+                      : optimize(file, command.options, command.override, progress);
   std::map<std::string, std::string> others;
-  if (writes) others = change_other_graphs(file, command, result.edits, notes);
-  if (!explains) {
-    report.details.emplace_back(
-        [output = writes ? Json(*command.output) : Json(), notes = notes.lines](Json& out) {
-          out["output"] = output;
-          out["other_graphs"] = notes;
-        });
+  if (report.placed() && command.output) {
+    report.output = {*command.output};
+    others = change_other_graphs(file, command, report.edits, report.output->other_graphs);
   }
   // The page comes first, since a folder that has been written would stop a second try.
-  if (!command.html.empty()) write_file(command.html, report.html());
-  if (writes) {
-    file.save(*command.output, result.edits, others);
-    notes.lines.insert(notes.lines.begin(), "Wrote " + *command.output);
-    report.add(std::move(notes));
+  if (!command.html.empty()) write_file(command.html, render_html(report));
+  if (report.output) {
+    file.save(*command.output, report.edits, others);
+    report.output->written = true;
   }
-  return result;
+  return report;
 }
 
 }  // namespace placelab

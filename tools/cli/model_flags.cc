@@ -1,9 +1,13 @@
 // The commands that read a user's model or TensorFlow's catalogs.
 #include <CLI/CLI.hpp>
 #include <chrono>
+#include <deque>
+#include <future>
 
-#include "tools/analysis/commands.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/model_command.h"
+#include "tools/render/render.h"
+#include "tools/tensorflow/catalog_file.h"
 
 namespace placelab::cli {
 namespace {
@@ -82,16 +86,28 @@ class Progress {
   double shown_ = -1;
 };
 
-int show(const Report& report, bool json) {
-  fmt::print("{}", json ? report.json() : report.text());
-  return report.placed ? 0 : kNotPlaced;
+void show(const auto& found, bool json) {
+  fmt::print("{}", json ? render_json(found) : render_text(found));
+}
+
+int run_on_model(const Arguments& arguments) {
+  // The catalog is read meanwhile. If that fails, the command's own try says why.
+  const auto catalog = std::async(std::launch::async | std::launch::deferred, builtin_catalog,
+                                  arguments.command.options.tensorflow);
+  // Neither is freed: the process ends next, and for a large graph that takes a tenth of its time.
+  static auto* const files = new std::deque<ModelFile>();
+  static auto* const reports = new std::deque<Report>();
+  ModelFile& file = files->emplace_back(ModelFile::open(arguments.model, arguments.tags));
+  const Report& report = reports->emplace_back(run_command(file, arguments.command, Progress()));
+  show(report, arguments.json);
+  return report.placed() ? 0 : kNotPlaced;
 }
 
 }  // namespace
 
 void add_model_commands(CLI::App& app, int& status) {
-  const auto shared = std::make_shared<Arguments>();
-  Arguments& arguments = *shared;
+  const auto parsed = std::make_shared<Arguments>();
+  Arguments& arguments = *parsed;
 
   CLI::App& listing =
       *app.add_subcommand("ops", "Show which devices have kernels for which ops and types");
@@ -104,13 +120,12 @@ void add_model_commands(CLI::App& app, int& status) {
   listing.add_option("--not-on", query.not_on, "Only ops without one")->type_name("GPU");
   add_catalog_options(listing, query.tensorflow, query.catalog);
   listing.add_flag("--json", arguments.json, "Print JSON");
-  listing.callback([shared] { show(ops(shared->query), shared->json); });
+  listing.callback([parsed] { show(list_kernels(parsed->query), parsed->json); });
 
   const auto add = [&](const char* name, const char* help) {
-    return add_model_command(app, name, help, arguments).callback([shared, name, &status] {
-      ModelFile file = ModelFile::open(shared->model, shared->tags);
-      shared->command.name = name;
-      status = show(run(file, shared->command, Progress()).report, shared->json);
+    return add_model_command(app, name, help, arguments).callback([parsed, name, &status] {
+      parsed->command.name = name;
+      status = run_on_model(*parsed);
     });
   };
   ModelCommand& command = arguments.command;

@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "core/base/error.h"
-#include "tools/analysis/wording.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/decimal.h"
+#include "tools/render/terminal.h"
 
 namespace placelab::cli {
 namespace {

@@ -9,10 +9,11 @@
 #include <ctime>
 
 #include "core/base/interrupt.h"
-#include "tools/analysis/commands.h"
-#include "tools/analysis/wording.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/model_command.h"
 #include "tools/python/bindings.h"
+#include "tools/render/render.h"
+#include "tools/render/terminal.h"
 
 namespace nb = nanobind;
 
@@ -64,23 +65,23 @@ ModelCommand to_command(const std::string& name, const nb::dict& given,
 }
 
 // The report, and for a model in memory its bytes with the edits.
-nb::tuple run_command(const std::string& name, const nb::bytes& model, bool is_path,
-                      const nb::dict& given) {
+nb::tuple run_on_model(const std::string& name, const nb::bytes& model, bool is_path,
+                       const nb::dict& given) {
   std::vector<std::string> tags;
   const ModelCommand command = to_command(name, given, tags);
   std::string source = text_of(model);
-  Proposal result;
+  Report report;
   std::optional<std::string> edited;
   without_gil([&] {
     ModelFile file =
         is_path ? ModelFile::open(source, tags) : ModelFile::from_bytes(std::move(source), tags);
-    result = run(file, command, [](double /*share*/) { check_signals(); });
+    report = run_command(file, command, [](double /*share*/) { check_signals(); });
     // The graph around a function stands in for its weights, and so is no model to hand back.
     const bool is_whole = !is_path && command.options.entry.empty();
-    if (is_whole && name != "explain" && result.report.placed) edited = file.to_bytes(result.edits);
+    if (is_whole && name != "explain" && report.placed()) edited = file.to_bytes(report.edits);
   });
   return nb::make_tuple(
-      std::move(result.report),
+      std::move(report),
       edited ? nb::object(nb::bytes(edited->data(), edited->size())) : nb::none());
 }
 
@@ -120,21 +121,24 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   interrupt_hook = python::check_signals;
   module.attr("version") = PLACELAB_VERSION;
   nb::class_<Report>(module, "Report")
-      .def_ro("placed", &Report::placed)
-      .def("text", &Report::text)
-      .def("json", &Report::json)
-      .def("html", &Report::html)
+      .def_prop_ro("placed", &Report::placed)
+      .def("text", nb::overload_cast<const Report&>(render_text))
+      .def("json", nb::overload_cast<const Report&>(render_json))
+      .def("html", render_html)
       .def("misplaced", [](const Report& report,
                            const std::vector<std::pair<std::string, std::string>>& expected) {
         std::vector<std::string> faults = misplaced(report, expected);
         for (std::string& fault : faults) fault = printable(fault);
         return faults;
       });
-  module.def("run", python::run_command);
+  nb::class_<KernelListing>(module, "KernelListing")
+      .def("text", nb::overload_cast<const KernelListing&>(render_text))
+      .def("json", nb::overload_cast<const KernelListing&>(render_json));
+  module.def("run", python::run_on_model);
   module.def("ops", [](std::string op, std::string dtype, std::string on, std::string not_on,
                        std::string tensorflow, std::string catalog) {
-    return ops({std::move(op), std::move(dtype), std::move(on), std::move(not_on),
-                std::move(tensorflow), std::move(catalog)});
+    return list_kernels({std::move(op), std::move(dtype), std::move(on), std::move(not_on),
+                         std::move(tensorflow), std::move(catalog)});
   });
   module.def("main", python::run_program);
   python::add_session(module);

@@ -13,8 +13,9 @@
 
 #include "core/cost/profile.h"
 #include "kernels/local_devices.h"
+#include "tools/analysis/spellings.h"
 #include "tools/python/bindings.h"
-#include "tools/tensorflow/catalogs.h"
+#include "tools/tensorflow/catalog_file.h"
 #include "tools/tensorflow/model_file.h"
 #include "tools/tensorflow/unsupported_ops.h"
 
@@ -178,10 +179,11 @@ void add_session(nb::module_& module) {
       .def(
           "__init__",
           [](ImportedSession* self, const nb::bytes& model, bool is_path, int virtual_gpus,
-             std::optional<int> gpus, const std::string& policy, bool soft,
-             const std::string& machine, bool fuse) {
+             std::optional<int> gpus, const std::string& policy, bool soft, const std::string& card,
+             bool fuse) {
             if (policy != "tensorflow" && policy != "cost")
               reject("the policy is 'tensorflow' or 'cost', not '{}'", policy);
+            const std::string machine = typed_machine(card);
             load_profile(machine);  // Refuses a wrong one, whatever the policy.
             std::string source(model.c_str(), model.size());
             without_gil([&] {

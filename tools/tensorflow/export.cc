@@ -66,7 +66,7 @@ class Exporter {
   std::string tensor_name(const Graph& graph, Endpoint tensor, bool in_function) const {
     const Node& node = graph[tensor.node];
     if (!in_function) return fmt::format("{}:{}", node.name, tensor.port);
-    if (node.op == "_Arg") return node.name;
+    if (node.op.is(Trait::argument)) return node.name;
     for (const Arg& arg : catalog_.signature(node.op)->outputs) {
       if (tensor.port < arg.ports(node.attrs))
         return fmt::format("{}:{}:{}", node.name, arg.name, tensor.port);
@@ -111,15 +111,15 @@ class Exporter {
     };
     for (NodeId id = 0; id < body.size(); ++id) {
       const Node& node = body[id];
-      if (node.op != "_Arg" && node.op != "_Retval") {
+      if (!node.op.is(Trait::argument) && !node.op.is(Trait::result)) {
         write_node(body, id, true, *out.add_node_def());
         continue;
       }
       proto::Op::Arg& arg =
-          node.op == "_Arg" ? *signature.add_input_arg() : *signature.add_output_arg();
+          node.op.is(Trait::argument) ? *signature.add_input_arg() : *signature.add_output_arg();
       arg.set_name(node.name);
       arg.set_type(from_dtype(node.attrs.get<DType>("T")));
-      if (node.op == "_Retval")
+      if (node.op.is(Trait::result))
         add_name(*out.add_ret(), node.name, tensor_name(body, node.inputs[0], true));
     }
     for (const NodeId id : function.control_results)

@@ -1,13 +1,13 @@
 #include <gtest/gtest.h>
 
-#include "tools/tensorflow/catalogs.h"
+#include "tools/tensorflow/catalog_file.h"
 #include "tools/tensorflow/model_file.h"
 
 namespace placelab {
 namespace {
 
 TEST(GraphDef, KeepsListsOfEveryKind) {
-  const Catalog& catalog = *builtin_catalog();
+  const TensorFlowCatalog& catalog = *builtin_catalog();
   const Imported first = ModelFile::from_bytes(R"(node { name: "n" op: "NoOp"
       attr { key: "_words" value { list { s: "a" s: "b" } } }
       attr { key: "_edges" value { list { f: 0.5 f: 2 } } }

@@ -4,7 +4,8 @@
 
 #include "core/base/interrupt.h"
 #include "core/graph/flat_graph.h"
-#include "core/ops/record.h"
+#include "tools/tensorflow/ops/families.h"
+#include "tools/tensorflow/size_limit.h"
 #include "tools/tensorflow/values.h"
 #include "tools/tensorflow/wiring.h"
 
@@ -53,7 +54,7 @@ void check_bodies(const Node& node, std::vector<DType> inputs) {
 
 class Importer {
  public:
-  Importer(const Parsed& parsed, const Catalog& catalog, const ImportOptions& options)
+  Importer(const Parsed& parsed, const TensorFlowCatalog& catalog, const ImportOptions& options)
       : parsed_(parsed), catalog_(catalog), options_(options) {
     for (const proto::Function& function : parsed.graph->library().function()) {
       const auto [entry, added] =
@@ -74,6 +75,7 @@ class Importer {
     add_nodes(wiring, defs, "", {});
     std::vector<NodeId> ids;
     Imported result{wiring.finish(ids), parsed_.warnings};
+    check_flat_size(result.graph);
     for (NodeId id = 0; id < result.graph.size(); ++id) {
       for (const std::string& label : result.graph[id].colocation) {
         if (result.graph.find(label) == kNoNode)
@@ -215,7 +217,7 @@ class Importer {
 
   Kind make_kind(const proto::Node& def, const Attrs& bound) {
     if (def.op().empty()) reject("it has no op");
-    Node node{.op = Symbol(def.op())};
+    Node node{.op = OpType(def.op())};
     const Signature* signature = catalog_.signature(node.op);
     const OpFacts* facts = catalog_.facts(node.op);
     if (signature != nullptr) {
@@ -251,8 +253,7 @@ class Importer {
       }
     }
     const Shape* shape = node.attrs.find<Shape>("shape");
-    if (shape == nullptr || !node.op.view().starts_with("Placeholder") || node.outputs.size() != 1)
-      return;
+    if (shape == nullptr || !node.op.is(Trait::declares_shape) || node.outputs.size() != 1) return;
     // Old files cannot tell a scalar from a shape that is unknown.
     const bool ambiguous = shape->rank() == 0 && parsed_.graph->versions().producer() <= 21;
     if (!ambiguous) node.outputs[0].shape = *shape;
@@ -347,12 +348,13 @@ class Importer {
 
   // `node` has its name, and any labels.
   NodeId add_boundary(Wiring& wiring, Node node, std::string_view op, DType dtype) {
-    const bool result = op == "_Retval";
-    node.op = Symbol(op);
+    node.op = OpType(op);
+    const bool result = node.op.is(Trait::result);
     node.attrs = {{"T", dtype}};
     node.stateful = true;
     if (!result) node.outputs = {{dtype}};
-    const Ports ports{&find_op(op)->signature, result ? std::vector{dtype} : std::vector<DType>()};
+    const Ports ports{&*node.op.record().signature,
+                      result ? std::vector{dtype} : std::vector<DType>()};
     return wiring.add(std::move(node), kinds_.emplace_back(Kind{{}, ports}).ports);
   }
 
@@ -456,7 +458,7 @@ class Importer {
   }
 
   const Parsed& parsed_;
-  const Catalog& catalog_;
+  const TensorFlowCatalog& catalog_;
   const ImportOptions& options_;
   std::unordered_map<std::string_view, Entry> library_;
   std::unordered_map<std::string_view, const proto::Op*> declared_;
@@ -471,7 +473,9 @@ class Importer {
 
 }  // namespace
 
-Imported import_graph(const Parsed& parsed, const Catalog& catalog, const ImportOptions& options) {
+Imported import_graph(const Parsed& parsed, const TensorFlowCatalog& catalog,
+                      const ImportOptions& options) {
+  records::add_tensorflow_families();
   return Importer(parsed, catalog, options).run();
 }
 

@@ -8,6 +8,7 @@ namespace placelab {
 
 /// Throws, naming the node, for what TensorFlow could not make a graph of. An unknown op is only a
 /// warning.
-Imported import_graph(const Parsed& parsed, const Catalog& catalog, const ImportOptions& options);
+Imported import_graph(const Parsed& parsed, const TensorFlowCatalog& catalog,
+                      const ImportOptions& options);
 
 }  // namespace placelab

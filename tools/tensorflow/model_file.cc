@@ -109,7 +109,7 @@ std::vector<std::string> ModelFile::collection(std::string_view name) const {
   return {};
 }
 
-Imported ModelFile::import(const Catalog& catalog, const ImportOptions& options) const {
+Imported ModelFile::import(const TensorFlowCatalog& catalog, const ImportOptions& options) const {
   return reading(file_, [&] { return import_graph(*parsed_, catalog, options); });
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/placement/catalog.h"
+#include "tools/tensorflow/catalog.h"
 
 namespace placelab {
 
@@ -67,7 +67,7 @@ class ModelFile {
   std::vector<std::string> collection(std::string_view name) const;
 
   /// The graph, with the functions that it reaches, as if the edits had been made.
-  Imported import(const Catalog& catalog, const ImportOptions& options = {}) const;
+  Imported import(const TensorFlowCatalog& catalog, const ImportOptions& options = {}) const;
 
   /// Throws if `path` is one of the model's own files, by any name.
   void check_not_own(const std::string& path) const;

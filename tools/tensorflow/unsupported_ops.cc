@@ -32,21 +32,23 @@ class Survey {
   std::string fault_of(const Node& node, bool top) {
     const auto with = [&](std::string_view what) { return fmt::format("{} {}", node.op, what); };
     if (node.direct_call) return "a call by a function's name";
-    if (catalog_->signature(node.op) == nullptr || node.op == "PyFunc") return node.op.str();
+    if (catalog_->signature(node.op) == nullptr || node.op.is(Trait::host_callback))
+      return node.op.str();
     for (const TensorType& type : node.outputs) {
-      const bool handle =
-          type.dtype == DType::resource && node.op != "Const" && node.op != "Placeholder";
+      const bool handle = type.dtype == DType::resource && !node.op.is(Trait::constant) &&
+                          !node.op.is(Trait::placeholder);
       if (!tensors_hold(type.dtype) && !handle) return with("of " + to_string(type.dtype));
     }
     const KernelDef* kernel = catalog_->find(node, Symbol("CPU"));
     if (kernel == nullptr) return typed_op(node, *catalog_);
     const bool structural =
         !node.bodies().empty() ||
-        (top ? node.op == "Placeholder" : node.op == "_Arg" || node.op == "_Retval");
+        (top ? node.op.is(Trait::placeholder) : node.op.is(Trait::argument, Trait::result));
     if (!structural && !kernels_.can_run(*kernel)) return node.op.str();
 
     const Attrs& attrs = node.attrs;
-    if (node.op == "Const" && attrs.get_or("value", Tensor()).dtype() != node.outputs[0].dtype)
+    if (node.op.is(Trait::constant) &&
+        attrs.get_or("value", Tensor()).dtype() != node.outputs[0].dtype)
       return with("whose value is of another type");
     if (node.is_if() && attrs.get<DType>("Tcond") != DType::boolean)
       return with("on other than a bool");
@@ -60,7 +62,7 @@ class Survey {
     // A variable here belongs to its node, where TensorFlow's goes by this name.
     const auto name = attrs.get_or<std::string>("shared_name", "");
     const bool shared =
-        node.op == "VarHandleOp" && !name.empty() &&
+        node.op.is(Trait::variable_handle) && !name.empty() &&
         (!top || !variables_.insert({attrs.get_or<std::string>("container", ""), name}).second);
     return shared ? with("that shares a variable by name") : "";
   }

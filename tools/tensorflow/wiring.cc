@@ -5,6 +5,7 @@
 #include <queue>
 
 #include "core/graph/flat_graph.h"
+#include "tools/tensorflow/size_limit.h"
 
 namespace placelab {
 namespace {
@@ -159,7 +160,8 @@ std::vector<NodeId> Wiring::sorted() const {
     bool loops = false;
     for (const Endpoint input : node.inputs) {
       consumers[input.node].push_back(id);
-      loops = loops || (node.is_merge() && nodes_[input.node].is_next_iteration());
+      loops =
+          loops || (node.op.is(Trait::merge) && nodes_[input.node].op.is(Trait::next_iteration));
     }
     for (const NodeId input : node.control_inputs) consumers[input].push_back(id);
     waiting[id] = std::ssize(node.control_inputs) + (loops ? 1 : std::ssize(node.inputs));

@@ -112,7 +112,7 @@ def test_the_report_shows_the_name(tmp_path):
 
     lists = ("scenarios", "sweeps", "peers", "claims", "pictures")
     files = []
-    for stored in (ROOT / "results").rglob("*.json"):
+    for stored in (ROOT / "bench/results").rglob("*.json"):
         files.append(tmp_path / f"{len(files)}.json")
         files[-1].write_text(json.dumps(renamed(json.loads(stored.read_text()))))
     command = [sys.executable, "-B", "-m", "placelab_report", *files, "-o", tmp_path / "report"]

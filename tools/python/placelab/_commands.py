@@ -105,6 +105,7 @@ def assert_placement(
     if not expected or not all(isinstance(s, str) and s for s in (*expected, *expected.values())):
         raise TypeError("give patterns and their devices, such as {'dense*/MatMul': 'GPU'}")
     result = _run("explain", model, examples, options)
+    assert isinstance(result._report, _core.Report)
     if faults := result._report.misplaced(list(expected.items())):
         more = [f"And {len(faults) - 20} more."] if len(faults) > 20 else []
         raise PlacementError("\n".join(faults[:20] + more), "FailedPrecondition")

@@ -16,9 +16,11 @@ class Result:
     Those values, and the lists of records, are the result's own; `to_dict` gives a copy.
     """
 
-    def __init__(self, report: _core.Report, model: bytes | None = None) -> None:
+    def __init__(
+        self, report: _core.Report | _core.KernelListing, model: bytes | None = None
+    ) -> None:
         self._report = report
-        self.placed: bool = report.placed
+        self.placed: bool = not isinstance(report, _core.Report) or report.placed
         self.model = model
         """After fix or optimize on a graph in memory: its bytes, with the changes."""
 
@@ -59,7 +61,7 @@ class Result:
         return self._report.text().rstrip()
 
     def _repr_html_(self) -> str:
-        if "nodes" not in self._fields:
+        if not isinstance(self._report, _core.Report):
             return f"<pre>{html.escape(repr(self))}</pre>"
         # A frame keeps the page's script and styles apart from the notebook's.
         page = html.escape(self._report.html())

@@ -1,0 +1,17 @@
+// Internal. The families of which the runtime runs some op, each in the file of its name.
+#pragma once
+
+#include "core/ops/facts.h"
+#include "core/ops/work.h"
+
+namespace placelab::records {
+
+void add_arrays(Records& records);
+void add_control_flow(Records& records);
+void add_elementwise(Records& records);
+void add_products(Records& records);
+void add_reductions(Records& records);
+void add_slices(Records& records);
+void add_variables(Records& records);
+
+}  // namespace placelab::records

@@ -1,0 +1,28 @@
+// Internal. Each analysis adds what it finds to a report.
+#pragma once
+
+#include "tools/analysis/report.h"
+
+namespace placelab {
+
+/// With the problems, if the model cannot be placed.
+Report open_report(Report::Command command, std::shared_ptr<const PlacedModel> model);
+
+// These are for a model that is placed.
+
+/// What is on the CPU and why, requests that are not honoured, work in host memory, and folding.
+void find_placement_notes(Report& report);
+void find_bodies(Report& report);
+/// The time, the memory and what takes them, and what was assumed.
+void break_down(Report& report, const PricedStep& price, const Profile& profile);
+
+// These also take one that is not.
+
+/// What is doubtful about the file, the step or the report's edits.
+void find_warnings(Report& report);
+/// Lists the report's edits, which were made to `before`.
+void list_changes(Report& report, const PlacedModel& before);
+/// Throws NotFound.
+void trace_node(Report& report, const std::string& name);
+
+}  // namespace placelab

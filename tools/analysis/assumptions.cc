@@ -1,0 +1,73 @@
+#include "tools/analysis/assumptions.h"
+
+#include <cmath>
+
+#include "tools/analysis/wording.h"
+
+namespace placelab {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+void assume_shapes(const PlacedModel& model, double share, Lines& lines) {
+  lines.push_back(fmt::format(
+      "{:g}% of the nodes have known shapes.{}", std::floor(1000 * share) / 10,
+      share < 1 ? " An unknown dimension counts as 1; --batch and --input fill some in." : ""));
+  if (const auto ops = ops_that_lose_shapes(model); !ops.empty())
+    lines.push_back(fmt::format(
+        "Shapes are lost at {}, so all that follows may be priced far too low.", some_names(ops)));
+}
+
+void assume_rates(const PlacedModel& model, const StepTasks& step, const Breakdown& breakdown,
+                  Lines& lines) {
+  std::set<std::string_view> unlisted;
+  for (int task = 0; task < step.graph.size(); ++task) {
+    if (step.task_costs[task].kind == kUnlistedOps && !model.node(step.task_nodes[task]).generated)
+      unlisted.insert(model.node(step.task_nodes[task]).op.view());
+  }
+  if (!unlisted.empty())
+    lines.push_back(fmt::format("Only the bytes are priced of {}.", some_names(unlisted)));
+  std::array<std::vector<std::string_view>, 2> kinds;
+  for (const Breakdown::OpFamily& family : breakdown.families) {
+    if (family.kind != kViews && family.kind != kUnlistedOps)
+      kinds.at(family.fitted ? 0 : 1).push_back(family.kind);
+  }
+  if (!kinds[0].empty())
+    lines.push_back(fmt::format("Fitted to timings in float32: {}.", join(kinds[0])));
+  if (!kinds[1].empty())
+    lines.push_back(fmt::format("Extrapolated from FLOPs and bytes: {}.", join(kinds[1])));
+}
+
+void assume_control_flow(const PlacedModel& model, const PricedStep& price, Lines& lines) {
+  const auto any = [&](Trait trait) {
+    return std::any_of(model.step_nodes.begin(), model.step_nodes.end(),
+                       [&](NodeId id) { return model.node(id).op.is(trait); });
+  };
+  if (price.step.has_branches || any(Trait::switches))
+    lines.emplace_back("Every branch is priced, as if all ran.");
+  if (!price.loops.counted_trips.empty())
+    lines.push_back(fmt::format("Loops that count to a known limit reach it, in {} trips.",
+                                join(price.loops.counted_trips, " or ")));
+  if (!price.loops.uncounted.empty() || price.loops.given)
+    lines.push_back(
+        fmt::format("A loop makes {}; see --loop-trips.",
+                    counted(model.options.loop_trips.value_or(kDefaultLoopTrips), "trip")));
+  if (any(Trait::loop_condition)) lines.emplace_back("A TensorFlow 1 loop makes 1 trip.");
+}
+
+}  // namespace
+
+Lines list_assumptions(const PlacedModel& model, const PricedStep& price, const Profile& profile,
+                       const Breakdown& breakdown) {
+  Lines lines;
+  assume_shapes(model, breakdown.known_shapes, lines);
+  assume_rates(model, price.step, breakdown, lines);
+  if (!profile.cpu.assumed.empty())
+    lines.emplace_back("The host CPU is assumed, and not measured; see calibrate and --host.");
+  assume_control_flow(model, price, lines);
+  lines.emplace_back("Ops run one by one as written: nothing is folded, fused or compiled.");
+  lines.emplace_back("No library's scratch memory is counted.");
+  return lines;
+}
+
+}  // namespace placelab

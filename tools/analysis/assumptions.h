@@ -1,0 +1,12 @@
+// Internal.
+#pragma once
+
+#include "tools/analysis/report.h"
+
+namespace placelab {
+
+/// What the price takes for granted, in sentences. `breakdown` has all but those.
+std::vector<std::string> list_assumptions(const PlacedModel& model, const PricedStep& price,
+                                          const Profile& profile, const Breakdown& breakdown);
+
+}  // namespace placelab

@@ -1,0 +1,40 @@
+// Internal. Which ops have kernels on which devices, for which types.
+#pragma once
+
+#include "tools/tensorflow/catalog.h"
+
+namespace placelab {
+
+struct OpsQuery {
+  std::string op;  ///< A name, a Python function's, or a pattern with "*". Empty for all.
+  std::string dtype;
+  std::string on;  ///< A type of device.
+  std::string not_on;
+  std::string tensorflow;
+  std::string catalog;
+};
+
+struct KernelListing {
+  /// A kernel, as it serves one type of device.
+  struct Row {
+    std::string device;
+    KernelDef kernel;
+    bool host_memory;  ///< Its result is there.
+  };
+  struct Op {
+    const Signature* signature;
+    std::vector<Row> rows;
+    bool has_shape_rule;
+  };
+
+  std::shared_ptr<const TensorFlowCatalog> catalog;
+  std::string asked;
+  std::optional<DType> dtype;
+  std::vector<Symbol> meant;  ///< What `asked` was taken for. Empty for a pattern, or for all.
+  std::vector<Op> ops;        ///< Those that pass the query's filters.
+};
+
+/// Throws for bad input.
+KernelListing list_kernels(const OpsQuery& query);
+
+}  // namespace placelab

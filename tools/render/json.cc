@@ -1,0 +1,252 @@
+// The JSON of docs/formats.md, alone or in the page.
+#include <nlohmann/json.hpp>
+
+#include "builtin_pages.h"
+#include "tools/render/layout.h"
+
+namespace placelab {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Command = Report::Command;
+
+constexpr size_t kPeakTensors = 100;
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+// A node that the placer never sees is no entry of "nodes".
+void add_nodes(const Report& report, Json& out) {
+  const PlacedModel& model = *report.model;
+  const Placement& placement = model.placement;
+  const std::vector<bool> in_step = model.marks(model.step_nodes);
+  Json placed = Json::array();
+  Json enclosed = Json::array();
+  for (NodeId id = 0; id < placement.graph.size(); ++id) {
+    const NodePlacement node = placement.describe(id);
+    Json outputs = Json::array();
+    for (const TensorType& type : model.node(id).outputs) outputs.push_back(to_string(type));
+    Json& entry = (model.node(id).within == kNoNode ? placed : enclosed).emplace_back();
+    entry["name"] = node.name;
+    entry["op"] = node.op;
+    entry["requested"] = node.requested;
+    entry["device"] = or_null(node.device);
+    entry["reason"]["code"] = node.reason_code;
+    entry["reason"]["text"] = node.reason;
+    entry["generated"] = node.generated;
+    entry["in_step"] = in_step[id];
+    entry["host_memory"] = node.host_memory;
+    entry["folded"] = model.node(id).folded;
+    entry["outputs"] = std::move(outputs);
+    if (!report.price) continue;
+    entry["time_us"] = report.price->nodes[id].time_us;
+    entry["flops"] = report.price->nodes[id].flops;
+  }
+  out["nodes"] = std::move(placed);
+  out["enclosed"] = std::move(enclosed);
+}
+
+void add_model(const Report& report, Json& out) {
+  const PlacedModel& model = *report.model;
+  const Placement& placement = model.placement;
+  const Target& target = placement.target;
+  Json devices = Json::array();
+  for (const DeviceName& name : target.devices()) devices.push_back(to_string(name));
+  out["placed"] = model.placed();
+  out["model"] = {{"path", model.path}, {"kind", model.kind}};
+  out["target"] = {{"tensorflow", catalog_of(target).version},
+                   {"devices", devices},
+                   {"soft", model.options.soft}};
+  add_nodes(report, out);
+  out["copies"] = Json::array();
+  for (const Step* step : model.copies) {
+    const Copy copy = model.plan.describe_copy(*step, placement);
+    out["copies"].push_back(
+        {{"tensor", copy.tensor},
+         {"from", copy.from},
+         {"to", copy.to},
+         {"bytes", or_null(copy.bytes)},
+         {"consumer", step->node == kNoNode ? Json() : Json(model.node(step->node).name)}});
+    if (report.price)
+      out["copies"].back()["time_us"] = report.price->copies_us[out["copies"].size() - 1];
+  }
+  Json problems = Json::array();
+  for (const Finding* problem : report.with(Severity::error)) {
+    problems.push_back({{"node", model.node(problem->nodes[0]).name},
+                        {"code", problem->code},
+                        {"message", problem->title},
+                        {"fix", problem->fix},
+                        {"chain", problem->evidence}});
+  }
+  out["problems"] = std::move(problems);
+  if (!report.placed()) out["soft_would_place"] = report.soft_would_place;
+}
+
+template <class Items, class Entry>
+Json list_of(const Items& items, const Entry& entry) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(entry(item));
+  return list;
+}
+
+Json step_json(const Report& report) {
+  const Placement& placement = report.model->placement;
+  const Breakdown& price = *report.price;
+  Json step = {{"time_us", price.time_us},
+               {"source", "modelled"},
+               {"profile", price.profile},
+               {"fits", or_null(price.certainly_fits)},
+               {"unknowns", price.unknowns}};
+  for (const auto& [device, bytes, capacity, tensors] : price.peaks) {
+    const std::string name = placement.target.full_name(device).str();
+    step["peak_bytes"][name] = whole(bytes);
+    step["capacity_bytes"][name] = whole(capacity);
+    step["peak_tensors"][name] = list_of(
+        std::span(tensors).first(std::min(tensors.size(), kPeakTensors)), [&](const auto& tensor) {
+          return Json{{"tensor", placement.graph.tensor_name(tensor.first)},
+                      {"bytes", whole(tensor.second)}};
+        });
+  }
+  step["families"] = list_of(price.families, [](const Breakdown::OpFamily& family) {
+    return Json{{"family", family.kind},
+                {"time_us", family.time_us},
+                {"flops", family.flops},
+                {"bytes", family.bytes},
+                {"fitted", family.fitted}};
+  });
+  if (placement.target.types().size() > 1) {
+    step["fallbacks"] = list_of(report.with(kCpuWork), [&](const Finding* work) {
+      const FlatNode& node = report.model->node(work->nodes[0]);
+      return Json{{"op", node.op.view()},
+                  {"node", node.name},
+                  {"nodes", work->nodes.size()},
+                  {"time_us", *work->cost_us}};
+    });
+  }
+  step["known_shapes"] = price.known_shapes;
+  step["assumptions"] = price.assumptions;
+  return step;
+}
+
+void add_advice(const Report& report, Json& out) {
+  const bool known = report.price->unknowns.empty();
+  const auto entry = [&](const std::optional<Score>& score) {
+    return Json{{"time_us", score ? Json(score->time_us) : Json()},
+                {"fits", known   ? Json(score && score->fits())
+                         : score ? or_null(report.price->certainly_fits)
+                                 : Json()}};
+  };
+  const auto& [tensorflow, cpu, best] = *report.comparison;
+  out["comparison"] = {
+      {"tensorflow", entry(tensorflow)}, {"cpu", entry(cpu)}, {"best", entry(best)}};
+  out["moves"] = list_of(report.with(kMove), [&](const Finding* move) {
+    return Json{
+        {"device", report.model->placement.target.full_name(move->device).view()},
+        {"nodes", list_of(move->nodes, [&](NodeId id) { return report.model->node(id).name; })},
+        {"advice", move->fix},
+        {"gain_us", or_null(move->cost_us)}};
+  });
+}
+
+Json to_json(const Report& report) {
+  const PlacedModel& model = *report.model;
+  Json out = {{"format", 1}};
+  add_model(report, out);
+  if (report.command == Command::explain && report.placed()) {
+    out["bodies"] = list_of(report.bodies, [&](const Body& body) {
+      return Json{{"node", model.node(body.node).name},
+                  {"kind", body.kind},
+                  {"ops", body.ops},
+                  {"text", "It " + body.text + "."}};
+    });
+  }
+  if (report.comparison) add_advice(report, out);
+  if (report.price) out["step"] = step_json(report);
+  if (report.trace)
+    out["trace"] = list_of(report.trace->causes,
+                           [&](const auto& cause) { return model.node(cause.node).name; });
+  if (report.command == Command::fix || report.comparison) {
+    out["changes"] = list_of(report.changes, [](const FieldChange& change) {
+      return Json{{"node", change.node.node},
+                  {"function", change.node.function},
+                  {"field", change.is_device ? "device" : "colocation"},
+                  {"from", change.from},
+                  {"to", change.to}};
+    });
+  }
+  out["warnings"] = list_of(report.with(Severity::warning),
+                            [](const Finding* warning) { return warning->title; });
+  if (report.command != Command::explain) {
+    out["output"] = report.output ? Json(report.output->path) : Json();
+    out["other_graphs"] = report.output.value_or(WrittenCopy()).other_graphs;
+  }
+  return out;
+}
+
+Json to_json(const KernelListing::Op& op) {
+  Json kernels = Json::array();
+  for (const auto& [device, kernel, host_memory] : op.rows) {
+    Json constraints = Json::object();
+    for (const auto& constraint : kernel.constraints)
+      constraints[constraint.attr.str()] = choices(constraint);
+    Json host = Json::array();
+    for (const Symbol arg : kernel.host_args) host.push_back(arg.view());
+    kernels.push_back({{"device", device},
+                       {"types", constraints},
+                       {"host_memory", host_memory},
+                       {"host_args", host},
+                       {"priority", kernel.priority}});
+  }
+  return {{"op", op.signature->op.view()},
+          {"signature", to_string(*op.signature)},
+          {"kernels", kernels},
+          {"shape_rule", op.has_shape_rule}};
+}
+
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+// A line for each entry of a list, so that it suits grep and diff.
+std::string dump_by_lines(const Json& all) {
+  std::string out;
+  for (const auto& [key, value] : all.items()) {
+    out += fmt::format("{}\n \"{}\": ", out.empty() ? '{' : ',', key);
+    if (!value.is_array() || value.empty()) {
+      out += dump(value);
+      continue;
+    }
+    for (char before = '['; const Json& entry : value)
+      out += fmt::format("{}\n  {}", std::exchange(before, ','), dump(entry));
+    out += "\n ]";
+  }
+  return out + "\n}\n";
+}
+
+}  // namespace
+
+std::string render_json(const Report& report) { return dump_by_lines(to_json(report)); }
+
+std::string render_json(const KernelListing& listing) {
+  return dump_by_lines({{"format", 1},
+                        {"tensorflow", listing.catalog->version},
+                        {"ops", list_of(listing.ops, [](const auto& op) { return to_json(op); })}});
+}
+
+std::string render_html(const Report& report) {
+  Json data = to_json(report);
+  for (const Section& section : lay_out(report, true).sections)
+    data["sections"].push_back(
+        {{"title", section.title}, {"lines", section.lines}, {"shown", section.shown}});
+  // The page's script puts this in as text. Without a "<", nothing in it can end its element.
+  std::string safe;
+  for (const char letter : dump(data)) letter == '<' ? safe += "\\u003c" : safe += letter;
+  std::string page = kBuiltinPages[0][1];
+  constexpr std::string_view kSlot = "{{data}}";
+  return page.replace(page.find(kSlot), kSlot.size(), safe);
+}
+
+}  // namespace placelab

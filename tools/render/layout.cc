@@ -1,0 +1,102 @@
+#include "tools/render/layout.h"
+
+#include "tools/analysis/wording.h"
+
+namespace placelab {
+namespace {
+
+using Command = Report::Command;
+
+// With "…/" for the calls that wrap all of a SavedModel, at the start of each quoted name.
+std::string abbreviated(std::string text) {
+  constexpr std::string_view kWrapper = "StatefulPartitionedCall";
+  for (size_t at = 0; (at = text.find(kWrapper, at)) != std::string::npos; ++at) {
+    size_t end = at;
+    while (text.compare(end, kWrapper.size(), kWrapper) == 0) {
+      const size_t slash = text.find_first_not_of("_0123456789", end + kWrapper.size());
+      if (slash == std::string::npos || text[slash] != '/') break;
+      end = slash + 1;
+    }
+    if (end > at && at > 0 && text[at - 1] == '\'') text.replace(at, end - at, "…/");
+  }
+  return text;
+}
+
+Section headline(const Report& report) {
+  const PlacedModel& model = *report.model;
+  const Target& target = model.placement.target;
+  std::vector<std::string> lines = {
+      fmt::format("{}{}on {}, with {} placement.", model.path,
+                  fmt::format(fmt::runtime(model.path.empty() ? "A {} " : " ({}) "), model.kind),
+                  target.listing(), model.options.soft ? "soft" : "strict"),
+      fmt::format("This is the placement of TensorFlow {} ({}), before Grappler.",
+                  catalog_of(target).version, catalog_of(target).build)};
+  if (report.gpus_needed > 0)
+    lines.push_back(fmt::format("The file needs {}, the target has {}.",
+                                counted(report.gpus_needed, "GPU"),
+                                target.matching({.type = Symbol("GPU")}).size()));
+  if (const auto problems = std::ssize(model.placement.problems); problems > 0)
+    lines.push_back(fmt::format("It cannot be placed: there {} {}. {}",
+                                problems == 1 ? "is" : "are", counted(problems, "problem"),
+                                model.options.soft        ? "Soft placement does not help."
+                                : report.soft_would_place ? "Soft placement would place it."
+                                                          : "Soft placement would not place it."));
+  if (report.price && !report.price->unknowns.empty()) {
+    lines.push_back(abbreviated(fmt::format("The step's time and memory are not known: {}.",
+                                            join(report.price->unknowns, "; "))));
+    if (report.comparison) lines.emplace_back("Any advice would rest on that, so there is none.");
+  }
+  if (report.command == Command::fix)
+    lines.emplace_back(
+        !report.placed() ? "No change of devices or colocation can place it, so nothing is written."
+        : report.edits.empty() ? "It is placed as it is, so nothing changes."
+                               : "With these changes it is placed.");
+  return {"", std::move(lines)};
+}
+
+void add_step(Layout& layout, const Report& report) {
+  if (report.command == Command::explain) add_placement(layout, report);
+  if (report.comparison && report.price->unknowns.empty()) add_advice(layout, report);
+  report.price ? add_price(layout, report) : add_copies(layout, *report.model);
+  for (Section& section : std::span(layout.sections).subspan(1)) {
+    for (std::string& line : section.lines) line = abbreviated(std::move(line));
+  }
+}
+
+std::string change_text(const FieldChange& change) {
+  const auto& [function, name] = change.node;
+  const std::string node = fmt::format(
+      "'{}'{}", name, function.empty() ? "" : fmt::format(" in the function '{}'", function));
+  if (!change.is_device)
+    return fmt::format("{} is no longer colocated with '{}'.", node, change.from);
+  return fmt::format("{} asks for {}{}.", node, change.to.empty() ? "no device" : change.to,
+                     change.from.empty() ? "" : ", instead of " + change.from);
+}
+
+}  // namespace
+
+Layout lay_out(const Report& report, bool whole) {
+  Layout layout{whole, {headline(report)}};
+  add_problems(layout, report);
+  if (report.trace) {
+    add_trace(layout, report);
+  } else if (report.command == Command::fix) {
+    layout.add(counted(std::ssize(report.changes), "change"), 50, report.changes, change_text);
+  } else if (report.placed()) {
+    add_step(layout, report);
+  } else if (report.command == Command::optimize) {
+    layout.add({"", {"Run fix first, or allow soft placement."}});
+  }
+  layout.add("Warnings", 10, report.with(Severity::warning),
+             [](const Finding* warning) { return warning->title; });
+  if (report.output && report.output->written) {
+    Section written{"", report.output->other_graphs};
+    written.lines.insert(written.lines.begin(), "Wrote " + report.output->path);
+    layout.add(std::move(written));
+  }
+  return layout;
+}
+
+std::string render_text(const Report& report) { return to_text(lay_out(report, false)); }
+
+}  // namespace placelab

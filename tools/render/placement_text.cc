@@ -1,0 +1,163 @@
+// Where a model's nodes are, or why they are nowhere.
+#include "tools/analysis/grouped.h"
+#include "tools/analysis/wording.h"
+#include "tools/render/layout.h"
+
+namespace placelab {
+namespace {
+
+constexpr size_t kProblemsOfAKind = 10;
+constexpr size_t kLinksShown = 8;
+
+std::string copy_text(const PlacedModel& model, const Step& copy) {
+  const Placement& placement = model.placement;
+  const Slot& from = model.plan.slots[copy.inputs[0]];
+  const Slot& to = model.plan.slots[copy.outputs[0]];
+  const std::optional<std::int64_t> bytes = from.type.bytes();
+  const bool hidden = copy.node != kNoNode && to.memory == kHostMemory &&
+                      !placement.target.is_cpu(placement.nodes[copy.node].device);
+  return fmt::format(
+      "'{}', {}, from {} to {} {}{}", placement.graph.tensor_name(from.tensor),
+      bytes ? bytes_text(static_cast<double>(*bytes)) : to_string(from.type),
+      placement.target.brief(from.device), placement.target.brief(to.device),
+      copy.node == kNoNode ? "as a result" : fmt::format("for '{}'", model.node(copy.node).name),
+      hidden ? ", which wants it in host memory" : "");
+}
+
+// "12 nodes: 10 on GPU:0, 2 on CPU:0".
+std::string tally(const Placement& placement, const Nodes& ids) {
+  std::vector<std::string> parts;
+  for (const Nodes& group : grouped(ids, [&](NodeId id) { return placement.nodes[id].device; })) {
+    parts.push_back(counted(std::ssize(group), "on", "on") + " " +
+                    placement.target.brief(placement.nodes[group[0]].device));
+  }
+  return fmt::format("{}{}{}", counted(std::ssize(ids), "node"), ids.empty() ? "" : ": ",
+                     join(parts));
+}
+
+Section counts(const PlacedModel& model) {
+  const std::vector<bool> in_step = model.marks(model.step_nodes);
+  Nodes step = model.step_nodes;
+  std::erase_if(step, [&](NodeId id) { return model.node(id).within != kNoNode; });
+  Nodes rest;
+  for (NodeId id = 0; id < model.placement.graph.size(); ++id) {
+    if (!in_step[id] && !model.node(id).generated && model.node(id).within == kNoNode)
+      rest.push_back(id);
+  }
+  Section section{
+      "", {fmt::format("T{} has {}.", model.step.title.substr(1), tally(model.placement, step))}};
+  if (!rest.empty())
+    section.lines.push_back(fmt::format("Savers, initialisers and all else outside it have {}.",
+                                        tally(model.placement, rest)));
+  if (const auto& others = model.step.other_signatures; !others.empty())
+    section.lines.push_back(fmt::format("The other signatures are {}.", some_names(others)));
+  return section;
+}
+
+void add_notes(Layout& layout, const Report& report, std::string_view code, std::string_view title,
+               size_t shown) {
+  const std::vector<const Finding*> notes = report.with(code);
+  std::int64_t nodes = 0;
+  for (const Finding* note : notes) nodes += std::ssize(note->nodes);
+  layout.add(
+      fmt::format("{}: {}", title, counted(nodes, "node")), shown, notes, [&](const Finding* note) {
+        const size_t others = note->nodes.size() - 1;
+        return fmt::format("'{}'{}: {}", report.model->node(note->nodes[0]).name,
+                           others > 0 ? fmt::format(" and {} like it", others) : "", note->title);
+      });
+}
+
+}  // namespace
+
+// A missing device is often asked for by thousands, which must not bury the other problems.
+void add_problems(Layout& layout, const Report& report) {
+  std::map<std::pair<std::string_view, std::string_view>, size_t> kinds;
+  std::map<size_t, std::string_view>
+      last_fixes;  // By section, so that none is said again and again.
+  for (const Finding* problem : report.with(Severity::error)) {
+    const bool by_request =
+        problem->code == "missing_device" || problem->code == "malformed_device";
+    const auto [kind, added] = kinds.try_emplace(
+        {problem->code, by_request ? report.model->node(problem->nodes[0]).device.view() : ""},
+        layout.sections.size());
+    if (added)
+      layout.sections.push_back({fmt::format("Problem: {}", problem->code),
+                                 {},
+                                 by_request ? kProblemsOfAKind : 10 * kProblemsOfAKind});
+    std::vector<std::string>& lines = layout.sections[kind->second].lines;
+    lines.push_back(problem->title);
+    if (const std::vector<std::string>& chain = problem->evidence; !chain.empty()) {
+      const auto shown = std::span(chain).first(std::min(chain.size(), kLinksShown));
+      const size_t more = chain.size() - shown.size();
+      lines.push_back(fmt::format("  Chain: {}{}.", join(shown, "; "),
+                                  more > 0 ? fmt::format("; and {} more", more) : ""));
+    }
+    if (std::exchange(last_fixes[kind->second], problem->fix) != problem->fix)
+      lines.push_back("  Fix: " + problem->fix);
+  }
+}
+
+void add_placement(Layout& layout, const Report& report) {
+  const PlacedModel& model = *report.model;
+  layout.add(counts(model));
+  add_notes(layout, report, kOnCpu, "On the CPU", 5);
+  add_notes(layout, report, kRequestIgnored, "Requests that are not honoured", 5);
+  add_notes(layout, report, kHostMemoryWork, "Reports the GPU, and works in host memory", 3);
+  for (const Finding* folded : report.with(kFolded)) {
+    std::vector<std::string_view> names;
+    for (const NodeId id : folded->nodes) names.push_back(model.node(id).name);
+    layout.add({fmt::format("{}: {}", folded->title, counted(std::ssize(names), "node")),
+                {some_names(names)}});
+  }
+  Section inside{"Inside calls"};
+  for (const Body& body : report.bodies) {
+    if (body.in_step)
+      inside.lines.push_back(fmt::format("'{}' {}.", model.node(body.node).name, body.text));
+  }
+  layout.add(std::move(inside));
+}
+
+void add_copies(Layout& layout, const PlacedModel& model) {
+  if (model.copies.empty()) return layout.add({"", {"Nothing is copied between devices."}});
+  // One of unknown size is likelier to be a batch than a scalar.
+  constexpr std::int64_t kGuess = 4 << 10;
+  std::vector<std::pair<std::int64_t, const Step*>> copies;
+  double total = 0;
+  size_t open = 0;
+  for (const Step* copy : model.copies) {
+    const std::optional<std::int64_t> bytes = model.plan.slots[copy->inputs[0]].type.bytes();
+    total += static_cast<double>(bytes.value_or(0));
+    open += bytes ? 0 : 1;
+    copies.emplace_back(bytes.value_or(kGuess), copy);
+  }
+  std::stable_sort(copies.begin(), copies.end(),
+                   [](const auto& a, const auto& b) { return a.first > b.first; });
+  std::string title = "Copies: " + counted(std::ssize(copies), "tensor");
+  if (open < copies.size()) title += ", " + bytes_text(total);
+  if (open > 0)
+    title +=
+        open == copies.size() ? " of unknown size" : fmt::format(" and {} of unknown size", open);
+  layout.add(title, 5, copies, [&](const auto& copy) { return copy_text(model, *copy.second); });
+}
+
+void add_trace(Layout& layout, const Report& report) {
+  const PlacedModel& model = *report.model;
+  const Placement& placement = model.placement;
+  Section section{
+      fmt::format("Why '{}' is where it is", model.node(report.trace->causes[0].node).name),
+      {},
+      50};
+  for (const auto& [id, evidence] : report.trace->causes) {
+    const DeviceId device = placement.nodes[id].device;
+    section.lines.push_back(
+        fmt::format("'{}' ({}) is on {}. {}", model.node(id).name, model.node(id).op,
+                    device == kNoDevice ? "no device" : placement.target.brief(device),
+                    placement.describe(id).reason));
+    for (const std::string& line : evidence) section.lines.push_back("  " + line);
+  }
+  layout.add(std::move(section));
+  layout.add("Its copies", Section::kAll, report.trace->copies,
+             [&](const Step* copy) { return copy_text(model, *copy); });
+}
+
+}  // namespace placelab

@@ -1,0 +1,57 @@
+#include "tools/render/terminal.h"
+
+#include "tools/render/layout.h"
+
+namespace placelab {
+namespace {
+
+// How many bytes at the front are one character that is safe to print; 0 if they are not.
+size_t printable_length(std::string_view text) {
+  const auto byte = [&](size_t i) {
+    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U;
+  };
+  if (byte(0) < 0x80) return byte(0) >= ' ' && byte(0) != 0x7f ? 1 : 0;
+  const size_t length = byte(0) >= 0xf0 ? 4 : byte(0) >= 0xe0 ? 3 : 2;
+  unsigned code = byte(0) & (0xffU >> (length + 1));
+  for (size_t i = 1; i < length; ++i) {
+    if ((byte(i) & 0xc0) != 0x80) return 0;
+    code = code << 6 | (byte(i) & 0x3f);
+  }
+  const unsigned least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
+  const bool valid = byte(0) >= 0xc0 && byte(0) < 0xf8 && code >= least && code <= 0x10ffff &&
+                     (code < 0xd800 || code > 0xdfff);
+  const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return valid && !reorders ? length : 0;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    const size_t length = printable_length(text);
+    safe += length > 0 ? std::string(text.substr(0, length))
+                       : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return safe;
+}
+
+std::string to_text(const Layout& layout) {
+  std::string out;
+  for (const auto& [title, lines, shown, left_out] : layout.sections) {
+    if (!out.empty()) out += '\n';
+    if (!title.empty()) out += printable(title) + '\n';
+    size_t entries = 0;
+    for (const std::string& line : lines) {
+      entries += line.starts_with(' ') ? 0 : 1;
+      if (title.empty() || entries <= shown)
+        out += fmt::format("{}{}\n", title.empty() ? "" : "  ", printable(line));
+    }
+    entries += left_out;
+    if (!title.empty() && entries > shown) out += fmt::format("  and {} more\n", entries - shown);
+  }
+  return out;
+}
+
+}  // namespace placelab

@@ -1,0 +1,25 @@
+// Internal. The families of ops that only files bring. One moves to core/ops when the runtime
+// first runs an op of it.
+#pragma once
+
+#include "tools/tensorflow/ops/rules.h"
+
+namespace placelab::records {
+
+void add_gathers(Records& records);
+void add_images(Records& records);
+void add_input_pipelines(Records& records);
+void add_linear_algebra(Records& records);
+void add_lists(Records& records);
+void add_networks(Records& records);
+void add_random(Records& records);
+void add_rearranging(Records& records);
+void add_selection(Records& records);
+void add_sparse(Records& records);
+void add_special_functions(Records& records);
+void add_training(Records& records);
+
+/// Adds them all, once. Whatever makes nodes of these ops calls it first. Thread-safe.
+void add_tensorflow_families();
+
+}  // namespace placelab::records

@@ -1,0 +1,214 @@
+// Convolutions, pooling, normalisation, recurrent cells and losses.
+#include "tools/tensorflow/ops/families.h"
+
+namespace placelab::records {
+namespace {
+
+int channel_axis(const Op& op, size_t rank) {
+  need(op.text("data_format") != "NCHW_VECT_C");
+  return normal_axis(op.text("data_format").starts_with("NC") ? 1 : -1, rank);
+}
+
+int image_rank(const Op& op) {
+  const size_t rank = op.node.attrs.get<Dims>("strides").size();
+  need(rank == 4 || rank == 5);
+  return static_cast<int>(rank);
+}
+
+template <int Port>
+void image_spelled_by(const Op& op) {
+  op.out().shape = refined(Shape::unknown(image_rank(op)), op.spelled(Port));
+}
+
+// Library scratch, such as cuDNN's reserve space, is not counted anywhere.
+void no_scratch_from(const Op& op, int first) {
+  for (int port = first; port < op.outputs(); ++port) op.set({0}, port);
+}
+
+// The first input, after a window has slid over it. `window` has a size for each spatial axis.
+Dims slide(const Op& op, std::span<const std::int64_t> window,
+           std::string_view rates = "dilations") {
+  const int rank = image_rank(op);
+  Dims dims = op.dims(0, rank);
+  const Dims strides = op.node.attrs.get<Dims>("strides");
+  const Dims dilations = op.node.attrs.get_or(rates, Dims(rank, 1));
+  const std::string padding = op.text("padding");
+  const Dims pads =
+      padding == "EXPLICIT" ? op.node.attrs.get<Dims>("explicit_paddings") : Dims(2 * rank);
+  need(strides.size() == dims.size() && dilations.size() == dims.size() &&
+       pads.size() == 2 * dims.size());
+  const int first = channel_axis(op, rank) == 1 ? 2 : 1;
+  for (int axis = first; axis < first + rank - 2; ++axis) {
+    const std::int64_t size = window[axis - first];
+    const std::int64_t reach =
+        padding == "SAME" ? 1 : plus(times(size > 0 ? size - 1 : kUnknown, dilations[axis]), 1);
+    const std::int64_t padded = plus(dims[axis], plus(pads[2 * axis], pads[2 * axis + 1]));
+    dims[axis] = reach < 0 || padded < reach || strides[axis] < 1
+                     ? kUnknown
+                     : (padded - reach) / strides[axis] + 1;
+  }
+  return dims;
+}
+
+template <bool Depthwise>
+void convolve(const Op& op) {
+  const Dims filter = op.dims(1, image_rank(op));
+  Dims dims = slide(op, filter);
+  dims[channel_axis(op, dims.size())] = Depthwise ? times(filter[2], filter[3]) : filter.back();
+  op.set(dims);
+}
+
+void extract_patches(const Op& op) {
+  const Dims window = op.node.attrs.get<Dims>("ksizes");
+  need(window.size() == 4);
+  Dims dims = slide(op, std::span(window).subspan(1), "rates");
+  dims[3] = times(dims[3], times(window[1], window[2]));
+  op.set(dims);
+}
+
+void pool(const Op& op) {
+  const Dims window = op.node.attrs.get<Dims>("ksize");
+  const int channels = channel_axis(op, window.size());
+  need(std::ssize(window) == image_rank(op) && window[channels] == 1);
+  const Dims dims = slide(op, std::span(window).subspan(channels == 1 ? 2 : 1));
+  for (int port = 0; port < op.outputs(); ++port) op.set(dims, port);
+}
+
+template <bool ToDepth>
+void depth_and_space(const Op& op) {
+  Dims dims = op.dims(0, 4);
+  const std::int64_t block = op.number("block_size");
+  need(block > 0 && block < 1 << 30);
+  const int channels = channel_axis(op, 4);
+  for (int axis = 1; axis < 4; ++axis) {
+    const std::int64_t factor = axis == channels ? block * block : block;
+    const bool grows = (axis == channels) == ToDepth;
+    dims[axis] = grows || dims[axis] < 0 ? times(dims[axis], factor) : dims[axis] / factor;
+  }
+  op.set(dims);
+}
+
+template <bool Sparse>
+void cross_entropy(const Op& op) {
+  const Dims logits = op.dims(0, 2);
+  // Dense labels and logits broadcast.
+  const Dims labels = Sparse ? logits : op.dims(1, 2);
+  const auto either = [&](int axis) { return logits[axis] == 1 ? labels[axis] : logits[axis]; };
+  op.set({either(0)}, 0);
+  op.set({either(0), either(1)}, 1);
+}
+
+/// The op itself, or its gradient with respect to one operand.
+enum class Pass : std::uint8_t { forward, input, filter };
+
+// A product of positions, windows and channels. Each gradient is as much work as the op itself.
+template <Pass Which, bool Depthwise>
+void convolution_work(const Work& work) {
+  const Shape filter = (Which == Pass::filter ? work.out() : work.in(1)).shape;
+  const double results = assumed_elements((Which == Pass::forward ? work.out() : work.in(2)).shape);
+  if (Depthwise) {
+    each_operand(work);
+    work.cost.flops = 2 * results * dim(filter, 0) * dim(filter, 1);
+    return;
+  }
+  const double channels = std::max(dim(filter, -1), 1.0);
+  multiply(work, {1, results / channels, assumed_elements(filter) / channels, channels});
+}
+
+// Each step of each sequence meets each weight once, and twice more for the gradients.
+template <int Sequences, int Weights, bool Gradient>
+void recur(const Work& work) {
+  const Shape input = work.in(Sequences).shape;
+  const double width = std::max(dim(input, 2), 1.0);
+  multiply(work, {Gradient ? 2.0 : 1.0, dim(input, 0) * dim(input, 1), width,
+                  assumed_elements(work.in(Weights).shape) / width});
+}
+
+template <bool Gradient>
+void pool_work(const Work& work) {
+  each_operand(work);
+  work.cost.flops = assumed_elements((Gradient ? work.in(1) : work.out()).shape);
+  for (const std::int64_t size : work.node.attrs.get_or<std::vector<std::int64_t>>("ksize", {}))
+    work.cost.flops *= static_cast<double>(std::max<std::int64_t>(size, 1));
+}
+
+}  // namespace
+
+void add_networks(Records& records) {
+  records.add(
+      "FakeQuantWithMinMaxVars FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVarsPerChannel "
+      "QuantizeAndDequantizeV2 QuantizeAndDequantizeV4 Dequantize LRN LRNGrad MaxPoolGradV2 "
+      "MaxPoolGradWithArgmax Dilation2DBackpropInput",
+      like<0>);
+  records.add("Conv2D Conv3D", convolve<false>,
+              {"convolutions", Family::matmul, convolution_work<Pass::forward, false>});
+  records.add("DepthwiseConv2dNative", convolve<true>,
+              {"convolutions", Family::streaming, convolution_work<Pass::forward, true>});
+  records.add("ExtractImagePatches", extract_patches);
+  records.add("Dilation2D", [](const Op& op) { op.set(slide(op, op.dims(1, 3), "rates")); });
+  records.add("MaxPool AvgPool MaxPool3D AvgPool3D", pool,
+              {"pooling", Family::streaming, pool_work<false>});
+  records.add("MaxPoolWithArgmax", pool);
+  records.add("Conv2DBackpropInput Conv3DBackpropInputV2", image_spelled_by<0>,
+              {"convolutions", Family::matmul, convolution_work<Pass::input, false>});
+  records.add("DepthwiseConv2dNativeBackpropInput", image_spelled_by<0>,
+              {"convolutions", Family::streaming, convolution_work<Pass::input, true>});
+  records.add("AvgPoolGrad AvgPool3DGrad", image_spelled_by<0>,
+              {"pooling", Family::streaming, pool_work<true>});
+  records.add("Conv2DBackpropFilter Conv3DBackpropFilterV2", image_spelled_by<1>,
+              {"convolutions", Family::matmul, convolution_work<Pass::filter, false>});
+  records.add("DepthwiseConv2dNativeBackpropFilter", image_spelled_by<1>,
+              {"convolutions", Family::streaming, convolution_work<Pass::filter, true>});
+  records.add("MaxPoolGrad MaxPool3DGrad", like<0>,
+              {"pooling", Family::streaming, pool_work<true>});
+  records.add(
+      "BiasAddGrad",
+      [](const Op& op) { op.set({op.dims(0)[channel_axis(op, op.dims(0).size())]}); }, kReduction);
+  records.add("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
+              [](const Op& op) {
+                like<0>(op);
+                for (int port = 1; port < 5; ++port) op.out(port).shape = op.in(1).shape;
+                no_scratch_from(op, 5);
+              },
+              {"batch normalisation", Family::streaming, with_second_pass, 4});
+  records.add("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3",
+              [](const Op& op) {
+                op.out().shape = refined(op.in(0).shape, op.in(1).shape);
+                for (const int port : {1, 2}) op.out(port).shape = op.in(2).shape;
+                no_scratch_from(op, 3);
+              },
+              {"batch normalisation", Family::streaming, with_second_pass, 4});
+  records.add("DepthToSpace", depth_and_space<false>, kMovement);
+  records.add("SpaceToDepth", depth_and_space<true>, kMovement);
+  records.add("SoftmaxCrossEntropyWithLogits", cross_entropy<false>,
+              {"softmax", Family::transcendental, with_second_pass, 5});
+  records.add("SparseSoftmaxCrossEntropyWithLogits", cross_entropy<true>,
+              {"softmax", Family::transcendental, with_second_pass, 5});
+  records.add("CudnnRNN CudnnRNNV2 CudnnRNNV3",
+              [](const Op& op) {
+                const Dims input = op.dims(0, 3);
+                op.set({input[0], input[1],
+                        times(op.dims(1, 3)[2], op.text("direction") == "bidirectional" ? 2 : 1)});
+                op.out(1).shape = op.in(1).shape;
+                op.out(2).shape = op.text("rnn_mode") == "lstm" ? op.in(1).shape : Shape();
+                no_scratch_from(op, 3);
+              },
+              {"recurrent cells", Family::matmul, recur<0, 3, false>});
+  records.add("CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3",
+              [](const Op& op) {
+                for (int port = 0; port < 4; ++port) op.out(port).shape = op.in(port).shape;
+              },
+              {"recurrent cells", Family::matmul, recur<0, 3, true>});
+  records.add("BlockLSTM BlockLSTMV2",
+              [](const Op& op) {
+                for (int port = 0; port < op.outputs(); ++port)
+                  op.set({op.dims(1, 3)[0], op.dims(1, 3)[1], op.dims(2, 2)[1]}, port);
+              },
+              {"recurrent cells", Family::matmul, recur<1, 4, false>});
+  records.add("Dilation2DBackpropFilter", like<1>);
+  records.add("L2Loss", scalars, kReduction);
+  records.add("BlockLSTMGrad BlockLSTMGradV2", nullptr,
+              {"recurrent cells", Family::matmul, recur<1, 4, true>});
+}
+
+}  // namespace placelab::records

@@ -1,0 +1,44 @@
+// Elementwise ops with more than two inputs.
+#include <algorithm>
+#include <cmath>
+
+#include "tools/tensorflow/ops/families.h"
+
+namespace placelab::records {
+namespace {
+
+template <bool Broadcasts>
+void select(const Op& op) {
+  if (!Broadcasts) {
+    op.out().shape = refined(op.in(1).shape, op.in(2).shape);
+  } else {
+    broadcast(op);
+  }
+  evaluate(op, [](const auto& at) {
+    return std::isnan(at(0)) ? kOpen : at(0) != 0 ? at(1) : at(2);
+  });
+}
+
+void add_all(const Op& op) {
+  // The lists that it adds have one length, and items of one shape.
+  Contents lists;
+  for (int port = 0; port < op.inputs(); ++port) {
+    op.out().shape = refined(op.out().shape, op.in(port).shape);
+    const Contents& list = op.contents(port);
+    lists.length = std::max(lists.length, list.length);
+    lists.item->shape = refined(lists.item->shape, list.item.value_or(Fact{list.declared}).shape);
+  }
+  if (op.node.outputs.at(0).dtype == DType::variant) op.set_contents(lists);
+}
+
+}  // namespace
+
+void add_selection(Records& records) {
+  using enum Trait;
+  records.add("Select", select<false>, kCheap, {in_place});
+  records.add("SelectV2", select<true>, kCheap, {in_place});
+  records.add("AddN", add_all, kCheap, {in_place});
+  records.add("AccumulateNV2", add_all);
+}
+
+}  // namespace placelab::records
