@@ -26,6 +26,11 @@ void reduce_with(const Op& op) {
       stored(op, std::accumulate(values.begin() + 1, values.end(), values[0], Formula))};
 }
 
+void softmax(const Op& op) {
+  like<0>(op);
+  if (op.in(0).shape.rank() == 0) reject("the logits must have a rank of at least one");
+}
+
 constexpr double kSumScratchBytes = 64 << 10;
 
 // Whether a reduction is known to be over the last axes.
@@ -77,8 +82,8 @@ void add_reductions(Records& records) {
       [](const Op& op) { op.out().shape = reduced_shape(op.in(0).shape, op.indices(1), false); },
       kReduction);
   records.add("ReduceJoin", reduce);
-  records.add("Softmax LogSoftmax", like<0>,
-              {"softmax", Family::transcendental, with_second_pass, 5});
+  constexpr CostRule kSoftmax{"softmax", Family::transcendental, with_second_pass, 5};
+  records.add("Softmax(logits: T) -> softmax: T; LogSoftmax", softmax, kSoftmax, {floats_only});
 }
 
 }  // namespace placelab::records

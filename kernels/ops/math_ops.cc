@@ -1,4 +1,4 @@
-// MatMul, the reductions and random numbers.
+// MatMul, the reductions, Softmax and random numbers.
 #include <atomic>
 #include <climits>
 #include <random>
@@ -109,6 +109,48 @@ Kernel reduction(const Node& node, const NodeState& /*state*/) {
   };
 }
 
+// The greatest of each row, as a column. Each round keeps the greater of a row's two halves, which
+// overlap if its length is odd.
+Tensor row_maxima(Backend& device, Tensor rows) {
+  const int maximum = find_formula("Maximum", rows.dtype(), rows.dtype());
+  while (rows.shape()[1] > 1) {
+    const std::int64_t length = rows.shape()[1];
+    const auto half = [&](std::int64_t start) {
+      Tensor part =
+          Tensor::allocate(rows.dtype(), {rows.shape()[0], (length + 1) / 2}, device.memory());
+      Walk walk;
+      walk.start = start;
+      walk.push({part.shape()[0], length, 0});
+      walk.push({part.shape()[1], 1, 0});
+      device.gather(rows, walk, part);
+      return part;
+    };
+    Tensor front = half(0);
+    device.combine(maximum, front, half(length / 2), front);
+    rows = std::move(front);
+  }
+  return rows;
+}
+
+void softmax(const Call& call) {
+  Backend& device = backend(call);
+  const Tensor& x = call.input(0);
+  if (x.shape().rank() == 0) reject("the logits must have a rank of at least one");
+  if (x.size() == 0) return static_cast<void>(call.allocate(x.dtype(), x.shape()));
+  const DType wide = x.dtype() == DType::float16 ? DType::float32 : x.dtype();
+  const std::int64_t length = x.shape()[x.shape().rank() - 1];
+  Tensor rows;
+  rows.view(converted(device, x, wide), 0, {x.size() / length, length}, x.size());
+  Tensor y = Tensor::allocate(wide, rows.shape(), device.memory());
+  Tensor sums = Tensor::allocate(wide, {rows.shape()[0], 1}, device.memory());
+  // With its greatest value taken off, no row overflows.
+  device.combine(find_formula("Sub", wide, wide), rows, row_maxima(device, rows), y);
+  device.map(find_formula("Exp", wide, wide), y, y);
+  device.sum(y, {sums.size(), length, 1}, sums);
+  device.combine(find_formula("RealDiv", wide, wide), y, sums, y);
+  call.output().view(converted(device, y, x.dtype()), 0, x.shape(), x.size());
+}
+
 // TensorFlow writes the graph's seed and then the op's, and two zeros if it has neither.
 std::uint64_t seed_of(const Node& node) {
   const auto seed = static_cast<std::uint64_t>(node.attrs.get<std::int64_t>("seed"));
@@ -138,6 +180,7 @@ void add_math_kernels(KernelRegistry& registry) {
   OpKernels(registry, "Mean", "T", reduction<true>)
       .cpu(kNumbers)
       .gpu(kFloats, {"reduction_indices"});
+  OpKernels(registry, "Softmax", "T", plain(softmax)).cpu(kFloats).gpu(kFloats);
   OpKernels(registry, "RandomStandardNormal", "dtype", random_normal)
       .cpu(kFloats)
       .where("T", DType::int32)

@@ -85,6 +85,39 @@ TEST_P(Math, SumsKeepTheirPrecision) {
   EXPECT_TRUE(is_near(out(e().sum(odd, {{1}})), {3}, {NAN, INFINITY, NAN}));
 }
 
+TEST_P(Math, SoftmaxMatchesFloat64AndDoesNotOverflow) {
+  for (const DType dtype : kFloatTypes) {
+    for (const Shape& shape :
+         {Shape{1}, Shape{3, 2}, Shape{2, 3, 7}, Shape{2, 301}, Shape{0, 4}, Shape{4, 0}}) {
+      const Tensor x = whole(dtype, shape);
+      Doubles expected = x.to_doubles();
+      const std::int64_t length = shape[shape.rank() - 1];
+      for (auto row = expected.begin(); row != expected.end(); row += length) {
+        double sum = 0;
+        for (double& value : std::span(row, length)) sum += value = std::exp(value);
+        for (double& value : std::span(row, length)) value /= sum;
+      }
+      EXPECT_TRUE(is_near(out(e().apply("Softmax", {in(x)})), shape, expected, 16));
+    }
+    const EagerTensor far = in(tensor_of(dtype, {2, 3}, {0, 0, 2000, -2000, -HUGE_VAL, -2000}));
+    EXPECT_TRUE(is_near(out(e().apply("Softmax", {far})), {2, 3}, {0, 0, 1, 0.5, 0, 0.5}));
+  }
+}
+
+TEST(Softmax, HasItsShapeAndCost) {
+  GraphBuilder g;
+  const Output x = g.placeholder(DType::float32, {Shape::kUnknown, 1000});
+  const Output y = g.apply("Softmax", {x});
+  EXPECT_EQ(y.type(), x.type());
+  EXPECT_ERROR(g.apply("Softmax", {g.scalar(1.F)}), "rank of at least one");
+  EXPECT_ERROR(g.apply("Softmax", {g.constant({1, 2})}), "not int32");
+  Session session(g, virtual_gpus(0));
+  const auto time_us = [&](std::int64_t rows) {
+    return session.estimate({y}, {{x, Tensor::filled(DType::float32, {rows, 1000}, 0)}}).time_us;
+  };
+  EXPECT_GT(time_us(1000), 50 * time_us(1));
+}
+
 TEST_P(Math, RandomValuesAreNormalAndTheSameOnEveryDevice) {
   constexpr int kCount = 100'001;
   Eager cpu(virtual_gpus(0));
