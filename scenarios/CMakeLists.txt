@@ -16,16 +16,21 @@ set(cases
   input_device_not_inherited small_tensor_crossover gpu_unavailable
 
   matmul_on_gpu scatter_loop host_branch dtype_support build_and_version host_callback
+  xla_refuses_op kernel_refuses_attributes
 
   optimizer_override implicit_variables assert_placement variable_colocation memory_pressure
-  link_bandwidth order_matters repeatable_placement
+  link_bandwidth order_matters repeatable_placement xla_variable_elsewhere
 
   query_op_device list_operations find_op_by_name placement_log_and_trace other_device_types
 
   cond_switches_device switch_case_devices placeholder_feed placed_op_is_fixed
   mirrored_strategy multi_worker
 )
-add_executable(scenarios harness/faults.cc harness/main.cc harness/picture.cc harness/scenario.cc)
+add_executable(scenarios harness/faults.cc harness/main.cc harness/picture.cc harness/recorded.cc
+  harness/scenario.cc)
+file(GLOB recorded CONFIGURE_DEPENDS recorded/*.pbtxt)
+placelab_embed(recorded_graphs.h kRecordedGraphs ${recorded})
+target_include_directories(scenarios SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(scenarios PRIVATE placelab_harness)
 placelab_optimise(scenarios -Og)
 placelab_precompile(scenarios <nlohmann/json.hpp>)

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"  # For xla_kernels().
 
 import tensorflow as tf
 from tensorflow.core.framework import full_type_pb2, op_def_pb2
@@ -139,11 +140,38 @@ def python_names() -> dict[str, list[str]]:
     return names
 
 
-def catalog() -> Iterator[tuple[str, Json]]:
+def registered() -> dict[str, list[Json]]:
     by_op = defaultdict(list)
     for definition in kernels.get_all_registered_kernels().kernel:
         by_op[definition.op].append(kernel(definition))
+    return by_op
+
+
+def xla_kernels(plain_kernels: dict[str, list[Json]]) -> dict[str, list[Json]]:
+    """By op. XLA registers its kernels when its devices are made, so `plain_kernels` has none."""
+    tf.config.list_logical_devices()
+    by_op = defaultdict(list)
+    for op, entries in registered().items():
+        added = [entry for entry in entries if entry not in plain_kernels[op]]
+        # On XLA's own device, what must be a constant is marked as in host memory.
+        constants = {arg for e in added if e["device"] == "XLA_CPU" for arg in e.get("host", [])}
+        common = {"host": sorted(constants)} if constants else {}
+        found = {
+            device: merged(
+                [e | common | {"device": ""} for e in added if e["device"] == f"XLA_{device}_JIT"]
+            )
+            for device in ("CPU", "GPU")
+        }
+        if found["CPU"] == found["GPU"]:
+            found = {"DEFAULT": found["CPU"]}
+        by_op[op] = [e | {"device": device} for device, own in found.items() for e in own]
+    return by_op
+
+
+def catalog() -> Iterator[tuple[str, Json]]:
+    by_op = registered()
     listed = pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
+    xla = xla_kernels(by_op)
     names = python_names()
     for op in sorted(op_def_pb2.OpList.FromString(listed).op, key=lambda op: op.name):
         variants = [arg for arg in op.output_arg[:1] if arg.type == tf.variant.as_datatype_enum]
@@ -153,6 +181,7 @@ def catalog() -> Iterator[tuple[str, Json]]:
             "host_only": any(variants) and contents(variants[0].experimental_full_type),
             "python": names.get(op.name.lower()),
             "kernels": merged(by_op[op.name]),
+            "xla": xla[op.name],
         }
         yield op.name, {key: value for key, value in entry.items() if value}
 

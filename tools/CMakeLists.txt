@@ -2,7 +2,7 @@ find_package(Protobuf REQUIRED)
 find_package(ZLIB REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  files/*.cc tensorflow/*.cc tensorflow/ops/*.cc analysis/*.cc render/*.cc)
+  files/*.cc tensorflow/*.cc tensorflow/*/*.cc analysis/*.cc render/*.cc)
 set(tests ${sources})
 list(FILTER sources EXCLUDE REGEX _test\\.cc$)
 list(FILTER tests INCLUDE REGEX _test\\.cc$)

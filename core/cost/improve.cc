@@ -24,7 +24,7 @@ StepTasks tasks_after_passes(Placement placement, const PlanRequest& request,
     given[request.feeds[i].tensor] = options.feed_shapes[i];
   for (const auto& [handle, shape] : options.assumptions.variable_shapes)
     given[{placement.graph.nodes[handle].source.node, 0}] = shape;
-  run_passes(kRuntimePasses, placement, given);
+  run_passes(kRuntimePasses, placement, {request, given});
   return step_tasks(placement, make_plan(placement, request), profile, options.assumptions);
 }
 

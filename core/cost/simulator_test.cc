@@ -25,8 +25,8 @@ struct Step {
   Step(const GraphBuilder& g, const Outputs& fetches, const Outputs& feeds,
        const Assumptions& assumptions = {}, const GivenShapes& given = {}, Pass more = nullptr)
       : placement(place(g.shared()->graph, virtual_gpus(2).target(), {.soft = true})) {
-    run_passes(kRuntimePasses, placement, given);
-    if (more != nullptr) more(placement, given);
+    run_passes(kRuntimePasses, placement, {{}, given});
+    if (more != nullptr) more(placement, {});
     PlanRequest request;
     for (const Output& fetch : fetches) request.fetches.push_back(fetch.endpoint());
     for (const Output& feed : feeds) request.feeds.push_back({feed.endpoint()});
@@ -69,19 +69,19 @@ TEST(Simulator, FeedsSettleOpenShapes) {
   EXPECT_NEAR(known.time_us(), 100 + 3 + 100 + 50 + 100, 0.01);
 }
 
-TEST(Passes, ARewrittenNodeIsPlannedAndPricedUnderItsOwnName) {
+TEST(Passes, WhatIsMergedOrPrunedIsNotPricedAndTheRestKeepsItsName) {
   GraphBuilder g;
   const Output x = g.placeholder(DType::float32, {25'000});
-  const Output y = g.neg(g.neg(x), "twice");
-  const Pass cancel = [](Placement& placement, const GivenShapes& /*given*/) {
-    Node same = make_node("", "Identity", {{{DType::float32}}, {{}}}, {});
-    same.inputs = {{0, 0}};
-    placement.rewrite({0, 2}, same);
+  const Output y = g.neg(g.neg(g.neg(x)), "last");
+  const Pass cancel = [](Placement& placement, const StepRequest& /*step*/) {
+    placement.graph.nodes[1].fate = Fate::pruned;
+    placement.graph.nodes[2].fate = Fate::merged;
+    placement.graph.nodes[2].twin = {0, 0};
   };
   const Step step(g, {y}, {x}, {}, {}, cancel);
-  EXPECT_NEAR(step.time_us(), 100 + 100, 1e-6);
-  EXPECT_EQ(step.placement.describe(step.tasks.task_nodes[0]).name, "twice");
-  EXPECT_NEAR(Step(g, {y}, {x}).time_us(), 100 + 3 + 200 + 100, 1e-6);
+  EXPECT_NEAR(step.time_us(), 100 + 3 + 100 + 100, 1e-6);
+  EXPECT_EQ(step.placement.describe(step.tasks.task_nodes[0]).name, "last");
+  EXPECT_NEAR(Step(g, {y}, {x}).time_us(), 100 + 3 + 300 + 100, 1e-6);
 }
 
 TEST(Simulator, FindsTheCopiesThatTheExecutorMakes) {

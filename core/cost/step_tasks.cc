@@ -91,6 +91,7 @@ class TaskBuilder {
   }
 
   void add_input(Task& task, NodeId node, const Known& input, ProcessorSet on_host) {
+    if (input.value < 0) return;  // It was pruned.
     task.inputs.push_back({input.value, on_host});
     // A function's argument is placed apart from its variable, and yet must move with it.
     const int producer = result_.graph.values[input.value].producer;
@@ -116,7 +117,8 @@ class TaskBuilder {
   // Passes values across the edge of a body, into the memory that the plan has for `target`.
   Known carry(const std::vector<Known>& choices, SlotId target) {
     const Slot& slot = plan_.slots[target];
-    if (slot.anchor.node == kNoNode) return choices[0];
+    if (slot.anchor.node == kNoNode || slot.memory == kNoMemory || choices[0].value < 0)
+      return choices[0];
     Task task{.reuse = TaskGraph::Reuse::first_input};
     for (const Known& choice : choices)
       add_input(task, slot.anchor.node, choice, host_outputs(slot.anchor));
@@ -155,7 +157,9 @@ class TaskBuilder {
   }
 
   void add_kernel(const Step& step) {
-    const Node& node = placement_.graph.nodes[step.node];
+    const FlatNode& node = placement_.graph.nodes[step.node];
+    if (node.fate == Fate::pruned || node.fate == Fate::merged) return;
+    const bool hoisted = node.op.is(Trait::constant) || node.fate == Fate::folded;
     Task task;
     Operands operands;
     for (int port = 0; port < std::ssize(step.inputs); ++port) {
@@ -168,7 +172,7 @@ class TaskBuilder {
     }
     const NodeId variable = step.inputs.empty() ? kNoNode : slots_[step.inputs[0]].variable;
     const std::vector<TensorType>& types = node.outputs;
-    const bool resident = !types.empty() && node.op.is(Trait::constant, Trait::reference_variable);
+    const bool resident = !types.empty() && (hoisted || node.op.is(Trait::reference_variable));
     for (int port = 0; port < std::ssize(types); ++port) {
       slots_[step.outputs[port]] = add_output(task, {step.node, port}, types[port], resident);
     }
@@ -176,7 +180,7 @@ class TaskBuilder {
     if (resident && !counted_[step.node]) task.resident_bytes = footprint(assumed_bytes(types[0]));
     counted_[step.node] = true;
 
-    OpCost cost = op_cost(node, operands, types);
+    OpCost cost = hoisted ? OpCost{.launches = 0, .kind = kViews} : op_cost(node, operands, types);
     if (assumptions_.tensorflow) {  // The rest is how our own kernels work.
       cost.temporary_bytes = 0;
       cost.launches = std::min(cost.launches, 1);
@@ -192,7 +196,6 @@ class TaskBuilder {
                                           Trait::adds_to_variable, Trait::subtracts_from_variable))
       use_variable(task, step, variable);
     task.times = device_times(step.node, cost);
-    const bool hoisted = node.op.is(Trait::constant);
     if (assumptions_.fuse && !hoisted) fuse(task, cost, types);
     // The executor loads the host's constants once.
     for (DeviceId device = 0; hoisted && resident && device < placement_.target.size(); ++device) {

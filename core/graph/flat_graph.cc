@@ -11,21 +11,8 @@ std::string FlatGraph::origin(NodeId node) const {
   return fmt::format("{}/{}", sites[nodes[node].source.site].path, nodes[node].source.node);
 }
 
-void FlatGraph::rewrite(Source source, const Node& with) {
-  Site& site = sites[source.site];
-  if (!site.own_body || site.own_body.use_count() > 2)  // Another FlatGraph shares it.
-    site.body = site.own_body = std::make_shared<Graph>(*site.body);
-  FlatNode& placed = nodes[flat(source)];
-  for (Node* node : {&site.own_body->edit(source.node), static_cast<Node*>(&placed)}) {
-    node->op = with.op;
-    node->attrs = with.attrs;
-    node->inputs = with.inputs;
-  }
-  for (Endpoint& input : placed.inputs) input.node = site.nodes[input.node];
-}
-
 SiteId FlatGraph::add_site(const Graph& body, const FunctionRef& function) {
-  Site site{function, {function, &body}, "", std::vector<NodeId>(body.size(), kNoNode)};
+  Site site{function, &body, "", std::vector<NodeId>(body.size(), kNoNode)};
   const NodeId begin = size();
   if (begin == 0) reserve_large(nodes, body.size());
   const auto copy = [&](NodeId id) {

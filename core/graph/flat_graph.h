@@ -20,18 +20,28 @@ struct Source {
   auto operator<=>(const Source&) const = default;
 };
 
+/// What the passes have made of a node.
+enum class Fate : std::uint8_t {
+  runs,
+  pruned,  ///< Nothing needs it.
+  folded,  ///< It has become a constant.
+  merged,  ///< Its `twin` gives its results.
+};
+
 struct FlatNode : Node {
   Source source;  ///< No node for plumbing, but a call that lowering made has its owner's.
   int body = 0;   ///< For such a call: which of the owner's bodies it runs.
   Source asker;   ///< Whose request `device` is.
   /// If set, the placer never sees this node: it is in a body that runs wherever that node does.
   NodeId within = kNoNode;
-  Symbol assigned;         ///< A full device name, if the node's device is settled beforehand.
-  bool generated = false;  ///< Plumbing: no user wrote it.
-  bool folded = false;     ///< TensorFlow computes it once beforehand, and never runs it.
-  bool inlined = false;    ///< Lowering added it, whether plumbing or a body's node.
-  bool control_first =
-      false;  ///< If it is metadata: its first control edge is older than its input.
+  Symbol assigned;             ///< A full device name, if the node's device is settled beforehand.
+  bool generated = false;      ///< Plumbing: no user wrote it.
+  bool inlined = false;        ///< Lowering added it, whether plumbing or a body's node.
+  bool control_first = false;  ///< For metadata: its first control edge is older than its input.
+  bool compiled = false;       ///< It is an XLA cluster, or in one.
+  bool spliced = false;        ///< It is a call that a pass has inlined.
+  Fate fate = Fate::runs;
+  Endpoint twin;  ///< In the site's body, and earlier: what stands for its first output.
 };
 
 /// What became of a node that has bodies.
@@ -45,14 +55,12 @@ struct Expansion {
 
 /// The top level, or a function at one call path. One body can land differently at two of them.
 struct Site {
-  FunctionRef function;  ///< Null for the top level.
-  /// The function's, or the graph that was placed, which is not owned; or a pass's copy of either.
-  std::shared_ptr<const Graph> body;
+  FunctionRef function;                    ///< Null for the top level.
+  const Graph* body;                       ///< The function's, or the graph that was placed.
   std::string path;                        ///< The nodes and bodies that lead here.
   std::vector<NodeId> nodes;               ///< The flat node for each of the body's.
   std::map<NodeId, Expansion> expansions;  ///< By the body's node.
   Source owner;                            ///< The node whose body this is.
-  std::shared_ptr<Graph> own_body;         ///< That copy, if there is one.
 };
 
 /// Data edges, each as its consumer and that node's input, in the order that TensorFlow has them.
@@ -76,11 +84,6 @@ struct FlatGraph {
 
   /// The node at `source` in its body.
   const Node& written(Source source) const { return (*sites[source.site].body)[source.node]; }
-  /// For a pass: gives the node at `source` the op, attributes and inputs of `with`, at this call
-  /// path alone. It keeps its name, outputs and origin. The inputs are earlier nodes of the same
-  /// body.
-  void rewrite(Source source, const Node& with);
-
   /// Appends a copy of `body` as a new site, arguments first. `function` may be null.
   SiteId add_site(const Graph& body, const FunctionRef& function);
   /// The same for body number `index` of the node `owner`, whose expansion then has it.

@@ -88,22 +88,24 @@ void add_arrays(Records& records) {
   using enum Trait;
   records.add("Const() -> output: dtype", constant_value, kFree, {constant});
   records.add("Shape(input: T) -> output: out_type", shapes, kFree, {metadata, folds_from_shape});
-  records.add("ShapeN", shapes, kFree);
+  records.add("ShapeN", shapes, kFree, {folds_from_shape});
   records.add("Size", [](const Op& op) { op.set_scalar(op.in(0).shape.elements()); }, kFree,
-              {metadata});
+              {metadata, folds_from_shape});
   records.add("Rank", [](const Op& op) { op.set_scalar(op.in(0).shape.rank()); }, kFree,
-              {metadata});
+              {metadata, folds_from_shape});
   records.add("Reshape(tensor: T, shape: Tshape) -> output: T", reshape, kView, {reads_indices});
   records.add("Transpose(x: T, perm: Tperm) -> y: T", transpose, kMovement, {reads_indices});
   records.add("ConjugateTranspose", transpose);
   records.add("Range(start: Tidx, limit: Tidx, delta: Tidx) -> output: Tidx", range, kMovement,
               {numbers_only});
-  records.add("Fill(dims: index_type, value: T) -> output: T", filled, kMovement, {reads_indices});
+  records.add("Fill(dims: index_type, value: T) -> output: T", filled, kMovement,
+              {reads_indices, fills});
   records.add("ZerosLike(x: T) -> y: T", filled_like<0>,
-              {"data movement", Family::streaming, output_only<1>});
-  records.add("OnesLike", filled_like<1>, {"data movement", Family::streaming, output_only<1>});
+              {"data movement", Family::streaming, output_only<1>}, {fills});
+  records.add("OnesLike", filled_like<1>, {"data movement", Family::streaming, output_only<1>},
+              {fills});
   records.add("RandomStandardNormal(shape: T) -> output: dtype!", generated,
-              {"random numbers", Family::transcendental, draw<25>}, {floats_only});
+              {kRandomNumbers, Family::transcendental, draw<25>}, {floats_only});
   // If it is fed, its shape is given instead.
   records.add("PlaceholderWithDefault", like<0>, kView, {has_default, declares_shape});
   records.add("Placeholder() -> output: dtype", nullptr, {}, {placeholder, declares_shape});

@@ -27,13 +27,6 @@ void add_control_flow(Records& records) {
   records.add("NextIteration(data: T) -> output: T; RefNextIteration", forward, kView,
               {next_iteration, passes_type});
   records.add("LoopCond(input: bool) -> output: bool", forward, kView, {loop_condition});
-  records.add(
-      "EnsureShape",
-      [](const Op& op) {
-        forward(op);
-        op.out().shape = refined(op.in(0).shape, op.node.attrs.get<Shape>("shape"));
-      },
-      kView);
   records.add("Switch(data: T, pred: bool) -> output_false: T, output_true: T; RefSwitch", forward,
               kView, {switches, passes_type});
   records.add("_SwitchN(data: T, output_index: int32) -> outputs: num_outs*T", forward, kView,

@@ -46,9 +46,11 @@ void add_elementwise(Records& records) {
   records.add("Round Rint", unary<[](double x) { return std::nearbyint(x); }>, kCheap, {in_place});
   records.add("Sqrt(x: T) -> y: T", like<0>, kDividing, {in_place, floats_only});
   records.add("Rsqrt Reciprocal Inv Softsign", like<0>, kDividing, {in_place});
-  records.add("Exp(x: T) -> y: T; Log(x: T) -> y: T; Tanh(x: T) -> y: T", like<0>, kTranscendental,
+  records.add("Exp(x: T) -> y: T; Log(x: T) -> y: T", like<0>, kTranscendental,
               {in_place, floats_only});
-  records.add("Sigmoid Elu Selu Softplus Erf", like<0>, kTranscendental, {in_place});
+  records.add("Tanh(x: T) -> y: T", like<0>, kTranscendental, {in_place, floats_only, squashes});
+  records.add("Sigmoid", like<0>, kTranscendental, {in_place, gates});
+  records.add("Elu Selu Softplus Erf", like<0>, kTranscendental, {in_place});
   records.add("Add", binary<std::plus<>{}>, kCheap, {in_place, adds});
   records.add("AddV2(x: T, y: T) -> z: T", binary<std::plus<>{}>, kCheap,
               {in_place, numbers_only, adds});

@@ -17,12 +17,12 @@ constexpr int kMaxPasses = 8;
 // Infers one site. Recursion follows the nesting of bodies, which is limited.
 class SiteInference {
  public:
-  SiteInference(FlatGraph& flat, SiteId site, int loop_depth, LoopCounter count_loop)
+  SiteInference(FlatGraph& flat, SiteId site, int loop_depth, InferenceOptions options)
       : graph_(*flat.sites[site].body),
         flat_(flat),
         site_(flat.sites[site]),
         loop_depth_(loop_depth),
-        count_loop_(count_loop) {
+        options_(options) {
     size_t count = 0;
     for (NodeId id = 0; id < std::ssize(site_.nodes); ++id) {
       firsts_.push_back(count);
@@ -62,9 +62,10 @@ class SiteInference {
       }
     }
     for (int port = 0; port < std::ssize(outputs); ++port) {
-      if (const auto known = given.find({id, port}); known != given.end())
-        outputs[port] = known->second;
-      settle(node.outputs[port], outputs[port]);
+      const auto known = given.find({id, port});
+      if (known != given.end()) outputs[port] = known->second;
+      const bool declared = options_.declared || (node.inputs.empty() && known == given.end());
+      settle(declared ? node.outputs[port] : TensorType{node.outputs[port].dtype}, outputs[port]);
       const NodeId merge = expansion != site_.expansions.end() && !expansion->second.merges.empty()
                                ? expansion->second.merges[port]
                                : kNoNode;
@@ -115,7 +116,7 @@ class SiteInference {
     const Function& function = *flat_.sites[site].function;
     std::map<Endpoint, Fact> given;
     for (size_t i = 0; i < arguments.size(); ++i) given[{function.arguments[i], 0}] = arguments[i];
-    SiteInference body(flat_, site, loop_depth, count_loop_);
+    SiteInference body(flat_, site, loop_depth, options_);
     body.run(given);
     return body;
   }
@@ -158,8 +159,8 @@ class SiteInference {
       for (size_t i = 0; i < state.size(); ++i) changed = widen(state[i], next[i]) || changed;
       if (changed) continue;
       SiteInference condition = inside(expansion.bodies[0], state, loop_depth_ + 1);
-      if (count_loop_ != nullptr)
-        count_loop_(condition.inferred(), body.inferred(), initial, state, expansion);
+      if (options_.count_loop != nullptr)
+        options_.count_loop(condition.inferred(), body.inferred(), initial, state, expansion);
       return state;
     }
   }
@@ -168,7 +169,7 @@ class SiteInference {
   FlatGraph& flat_;
   Site& site_;
   int loop_depth_;
-  LoopCounter count_loop_;
+  InferenceOptions options_;
   std::vector<size_t> firsts_;  // By node: where its outputs start in facts_.
   Facts facts_;
   std::vector<const Fact*> inputs_;
@@ -178,7 +179,7 @@ class SiteInference {
 
 }  // namespace
 
-void infer_shapes(FlatGraph& flat, const GivenShapes& given, LoopCounter count_loop) {
+void infer_shapes(FlatGraph& flat, const GivenShapes& given, InferenceOptions options) {
   std::map<Endpoint, Fact> facts;
   for (const auto& [tensor, shape] : given) {
     const bool handle = flat.sites[0].body->type(tensor).dtype == DType::resource;
@@ -186,7 +187,7 @@ void infer_shapes(FlatGraph& flat, const GivenShapes& given, LoopCounter count_l
         handle ? Fact{{}, {}, std::make_shared<records::Contents>(records::Contents{shape})}
                : Fact{shape};
   }
-  SiteInference(flat, 0, 0, count_loop).run(facts);
+  SiteInference(flat, 0, 0, options).run(facts);
 }
 
 }  // namespace placelab

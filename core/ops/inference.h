@@ -21,9 +21,15 @@ using LoopCounter = void (*)(const InferredBody& condition, const InferredBody& 
                              const std::vector<records::Fact>& initial,
                              std::vector<records::Fact>& last, Expansion& loop);
 
+struct InferenceOptions {
+  LoopCounter count_loop = nullptr;
+  bool declared =
+      true;  ///< If false, only a source's declared shape counts, and not if it is given.
+};
+
 /// Sharpens the output shapes of `flat` at each call path. It starts from the shapes that the graph
 /// declares, and from `given`. A shape that no rule settles stays open, and a graph that TensorFlow
 /// would refuse for its shapes is no error.
-void infer_shapes(FlatGraph& flat, const GivenShapes& given = {}, LoopCounter count_loop = nullptr);
+void infer_shapes(FlatGraph& flat, const GivenShapes& given = {}, InferenceOptions options = {});
 
 }  // namespace placelab

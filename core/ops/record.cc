@@ -52,6 +52,11 @@ void Records::add_pattern(std::string_view ops, ShapeRule shape, const CostRule&
     patterns_.push_back(make_record(pattern, shape, cost, traits));
 }
 
+void Records::add_refusal(std::string_view ops, const records::Refusal& refusal) {
+  for (const std::string_view name : split(ops))
+    records_.at((*this)[name].name.view()).refusals.push_back(&refusal);
+}
+
 const OpRecord& Records::operator[](std::string_view name) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = records_.find(name); found != records_.end()) return found->second;

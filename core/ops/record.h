@@ -39,8 +39,12 @@ enum class Trait : std::uint8_t {
   metadata,          ///< It reads only a shape, and so follows its input.
   folds_from_shape,  ///< A known shape is enough to fold it.
   passes_type,       ///< TensorFlow infers a variant's kind through it.
+  fills,             ///< With one value, so a known shape of its result is enough to fold it.
   remote_resources,  ///< It may take a resource from another device.
 
+  // XLA.
+  dynamic_in_xla,  ///< Its bounds need not be constants, though its kernel lists them as such.
+  concatenates,
   // Kernels.
   floats_only,
   numbers_only,
@@ -57,6 +61,10 @@ enum class Trait : std::uint8_t {
   writes_variable,  ///< In place; any output is the variable.
   housekeeping,     ///< It saves, restores or initialises, and so is no part of a step.
 
+  // Recurrent cells: their two activations, and cuDNN's op whose last input may come from a mask.
+  gates,
+  squashes,
+  takes_lengths,
   // What loops count with.
   adds,
   subtracts,
@@ -69,6 +77,7 @@ enum class Trait : std::uint8_t {
   on_list,
   puts_item,
   grows_list,
+  starts_list,  ///< Its second input is the most items that the list may hold.
   takes_item,
   pops_item,
   takes_all_items,
@@ -91,6 +100,7 @@ enum class Family : std::uint8_t {
 namespace records {
 class Op;
 struct Work;
+struct Refusal;
 }  // namespace records
 
 inline constexpr std::string_view kUnlistedOps = "unlisted ops";
@@ -109,6 +119,7 @@ struct OpRecord {
   std::uint64_t traits = 0;
   ShapeRule shape = nullptr;
   CostRule cost;
+  std::vector<const records::Refusal*> refusals;  ///< Of TensorFlow's kernels, at run time.
   std::optional<Signature> signature;  ///< If the builder can make it. A catalog has the others'.
 };
 
@@ -125,6 +136,8 @@ class Records {
   /// The same with a shell's patterns, for names that have no record of their own. The first wins.
   void add_pattern(std::string_view ops, ShapeRule shape, const CostRule& cost, Traits traits);
 
+  /// The refusal must outlive the records.
+  void add_refusal(std::string_view ops, const records::Refusal& refusal);
   /// An op that nothing is known of has a record with only its name.
   const OpRecord& operator[](std::string_view name);
   /// Of the ops that the builder can make.

@@ -77,10 +77,6 @@ void add_reductions(Records& records) {
   records.add("Min All", reduce_with<[](double x, double y) { return std::min(x, y); }>, kReduction,
               {reads_indices});
   records.add("EuclideanNorm", reduce, kReduction, {reads_indices});
-  records.add(
-      "ArgMax ArgMin",
-      [](const Op& op) { op.out().shape = reduced_shape(op.in(0).shape, op.indices(1), false); },
-      kReduction);
   records.add("ReduceJoin", reduce);
   constexpr CostRule kSoftmax{"softmax", Family::transcendental, with_second_pass, 5};
   records.add("Softmax(logits: T) -> softmax: T; LogSoftmax", softmax, kSoftmax, {floats_only});

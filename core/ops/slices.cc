@@ -52,7 +52,7 @@ void add_slices(Records& records) {
   using enum Trait;
   records.add("StridedSlice(input: T, begin: Index, end: Index, strides: Index) -> output: T",
               strided_slice, {"data movement", Family::streaming, output_only<2>, 0},
-              {reads_indices});
+              {reads_indices, dynamic_in_xla});
   records.add(
       "TensorScatterUpdate(tensor: T, indices: Tindices, updates: T) -> output: T; "
       "TensorScatterAdd TensorScatterSub",

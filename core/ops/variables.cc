@@ -25,14 +25,6 @@ void add_variables(Records& records) {
               [](const Op& op) { op.set_contents({op.node.attrs.get<Shape>("shape")}); }, kFree,
               {variable_handle});
   records.add("ReadVariableOp(resource: resource) -> value: dtype!", read, kFree, {reads_variable});
-  records.add(
-      "VariableShape",
-      [](const Op& op) {
-        const Shape& held = op.contents(0).declared;
-        op.out().shape = Shape::unknown(1);
-        if (held.has_rank()) op.set_vector({held.begin(), held.end()});
-      },
-      kFree);
   records.add("VarIsInitializedOp(resource: resource) -> is_initialized: bool!", scalars, kFree,
               {housekeeping});
   records.add("AssignVariableOp(resource: resource, value: dtype)!", update, kFree, {assigns});

@@ -34,6 +34,7 @@ struct OpCost {
 /// The kinds that something depends on.
 inline constexpr std::string_view kViews = "views";
 inline constexpr std::string_view kElementwise = "elementwise";
+inline constexpr std::string_view kRandomNumbers = "random numbers";
 inline constexpr std::string_view kProducts = "matrix products";
 
 /// A handle or a variant has no size of its own, and so none that is unknown.
@@ -74,6 +75,7 @@ void each_operand(const Work& work);
 /// The same, and statistics take a pass of their own.
 void with_second_pass(const Work& work);
 void multiply(const Work& work, const Product& product);
+void matmul_work(const Work& work);
 template <int Times>
 void output_only(const Work& work) {
   work.touch(work.out(), Times);
@@ -95,6 +97,7 @@ inline constexpr CostRule kView{kViews, Family::view};
 inline constexpr CostRule kCheap{kElementwise, Family::streaming, each_operand, 1};
 inline constexpr CostRule kDividing{kElementwise, Family::divide, each_operand, 1};
 inline constexpr CostRule kTranscendental{kElementwise, Family::transcendental, each_operand, 1};
+inline constexpr CostRule kProduct{kProducts, Family::matmul, matmul_work};
 inline constexpr CostRule kReduction{"reductions", Family::streaming, each_operand, 1};
 inline constexpr CostRule kMovement{"data movement"};
 

@@ -57,7 +57,7 @@ void lower_and_place(Placement& placement, SiteId site, NodeId first, const std:
   run_placer(placement, first, edges, soft, caller);
 }
 
-void place_function(Placement& placement, NodeId call, bool named) {
+void place_function(Placement& placement, NodeId call, bool soft) {
   FlatGraph& graph = placement.graph;
   const FlatNode node = graph.nodes[call];
   const auto& function = node.attrs.get<FunctionRef>("f");
@@ -71,13 +71,15 @@ void place_function(Placement& placement, NodeId call, bool named) {
         placement.target.full_name(argument_device(placement, call, node.inputs[i]));
   }
   for (const NodeId result : function->results) pin_result(placement, flat(result), caller);
-  lower_and_place(placement, site, first, named ? node.name + "/" : "", true, caller);
+  lower_and_place(placement, site, first, call == placement.entry ? "" : node.name + "/", soft,
+                  caller);
 }
 
 // The bodies of a compiled call, of a call by name, and of control flow that is not lowered, all
 // run on their owner's device.
 void enclose(Placement& placement, NodeId owner, const std::vector<FunctionRef>& bodies) {
   FlatGraph& graph = placement.graph;
+  graph.nodes[owner].compiled |= graph.nodes[owner].is_compiled();
   const FlatNode node = graph.nodes[owner];
   const NodeId outermost = node.within == kNoNode ? owner : node.within;
   const Assignment whole = placement.nodes[outermost];
@@ -89,6 +91,7 @@ void enclose(Placement& placement, NodeId owner, const std::vector<FunctionRef>&
                                   : fmt::format("{}/{}/", node.name, bodies[index]->name));
     for (FlatNode& member : std::span(graph.nodes).subspan(first)) {
       member.within = outermost;
+      member.compiled = node.compiled;
       member.device = {};
       const Symbol type = placement.target.devices()[std::max(whole.device, 0)].type;
       placement.nodes.push_back({whole.device,
@@ -112,11 +115,12 @@ Placement place(const Graph& graph, Target target, const PlaceOptions& options) 
     flat.nodes[id].generated = id != options.entry && !graph[id].op.is(Trait::variable_handle);
   lower_and_place(placement, top, 0, "", options.soft, kNoDevice);
 
+  if (options.entry != kNoNode) placement.entry = flat.flat({top, options.entry});
   // Placing a body adds nodes, whose own bodies are found when their turn comes.
   for (NodeId id = 0; id < flat.size(); ++id) {
     const FlatNode& node = flat.nodes[id];
     if (node.is_call() && !node.is_compiled() && node.within == kNoNode) {
-      place_function(placement, id, node.source != Source{top, options.entry});
+      place_function(placement, id, options.soft_functions);
     } else if (const std::vector<FunctionRef> bodies = node.bodies(); !bodies.empty()) {
       enclose(placement, id, bodies);
     }

@@ -4,9 +4,16 @@ namespace placelab {
 namespace {
 
 const KernelDef* kernel_on(const Placement& placement, NodeId id, DeviceId device) {
+  if (placement.graph.nodes[id].fate == Fate::folded) return nullptr;  // As for any constant.
   if (placement.nodes[id].device == device) return placement.nodes[id].kernel;
   const Target& target = placement.target;
   return target.catalog().find(placement.graph.nodes[id], target.devices()[device].type);
+}
+
+// XLA keeps all data on its device, int32 too.
+bool in_cluster_memory(const Placement& placement, NodeId id, DType dtype, DeviceId device) {
+  return placement.graph.nodes[id].compiled && dtype != DType::resource &&
+         !placement.target.is_cpu(device);
 }
 
 }  // namespace
@@ -19,7 +26,8 @@ std::string_view to_string(Tie::Kind kind) {
 }
 
 DeviceId Placement::input_memory(NodeId node, int port, DType dtype, DeviceId device) const {
-  const Node& consumer = graph.nodes[node];
+  const FlatNode& consumer = graph.nodes[node];
+  if (in_cluster_memory(*this, node, dtype, device)) return device;
   const bool host =
       target.is_cpu(device) ||
       target.catalog().input_on_host(consumer, kernel_on(*this, node, device), port, dtype);
@@ -27,6 +35,7 @@ DeviceId Placement::input_memory(NodeId node, int port, DType dtype, DeviceId de
 }
 
 DeviceId Placement::output_memory(Endpoint tensor, DeviceId device) const {
+  if (in_cluster_memory(*this, tensor.node, graph.type(tensor).dtype, device)) return device;
   const bool host =
       target.is_cpu(device) ||
       target.catalog().output_on_host(graph.nodes[tensor.node],
@@ -35,14 +44,8 @@ DeviceId Placement::output_memory(Endpoint tensor, DeviceId device) const {
 }
 
 bool Placement::works_on_host(NodeId node, DeviceId device) const {
-  return !target.is_cpu(device) &&
+  return !target.is_cpu(device) && !graph.nodes[node].compiled &&
          target.catalog().works_on_host(graph.nodes[node], kernel_on(*this, node, device));
-}
-
-void Placement::rewrite(Source source, const Node& with) {
-  graph.rewrite(source, with);
-  Assignment& assignment = nodes[graph.flat(source)];
-  assignment.kernel = target.catalog().find(with, target.devices()[assignment.device].type);
 }
 
 NodeId Placement::find(std::string_view name) const {

@@ -58,7 +58,8 @@ struct Placement {
   std::vector<Assignment> nodes;
   std::vector<NodeId> order;  ///< As assigned, which is the order of TensorFlow's log.
   std::vector<Problem> problems;
-  std::vector<Tie> ties;  ///< Also those that could not be honoured.
+  NodeId entry = kNoNode;  ///< The flat node of PlaceOptions::entry.
+  std::vector<Tie> ties;   ///< Also those that could not be honoured.
   std::map<NodeId, std::string>
       notes;  ///< Reasons with figures in them, in place of the plain ones.
 
@@ -67,9 +68,6 @@ struct Placement {
   DeviceId output_memory(Endpoint tensor, DeviceId device) const;
   /// Whether the node would report `device`, and yet work in host memory.
   bool works_on_host(NodeId node, DeviceId device) const;
-
-  /// FlatGraph::rewrite, and the node gets the new op's kernel for the device that it is on.
-  void rewrite(Source source, const Node& with);
 
   /// kNoNode if there is none. Linear.
   NodeId find(std::string_view name) const;
@@ -81,7 +79,8 @@ struct Placement {
 };
 
 struct PlaceOptions {
-  bool soft = false;                ///< For the top level. Function bodies are always soft.
+  bool soft = false;  ///< For the top level.
+  bool soft_functions = true;
   std::map<NodeId, DeviceId> kept;  ///< Top-level nodes that stay where they were put before.
   /// A call for whose sake alone the graph exists. Its body's nodes then have no prefix.
   NodeId entry = kNoNode;

@@ -86,15 +86,17 @@ Problem missing_device_problem(const Placement& placement, const DeviceName& req
 }  // namespace
 
 NodeId maker_of_argument(const FlatGraph& graph, NodeId node) {
-  const auto is_resource = [](const Node& made) {
-    return !made.outputs.empty() && made.outputs[0].dtype == DType::resource;
-  };
-  if (graph.nodes[node].assigned.empty() || !is_resource(graph.nodes[node])) return kNoNode;
+  const FlatNode& made = graph.nodes[node];
+  const bool is_resource = !made.outputs.empty() && made.outputs[0].dtype == DType::resource;
+  return is_resource && !made.assigned.empty() ? maker_of(graph, node) : kNoNode;
+}
+
+NodeId maker_of(const FlatGraph& graph, NodeId node) {
   while (true) {
     const FlatNode& here = graph.nodes[node];
     if (here.op.is(Trait::argument)) {
       const Site& site = graph.sites[here.source.site];
-      if (site.owner.node == kNoNode) return kNoNode;
+      if (site.owner.node == kNoNode || !graph.written(site.owner).is_call()) return node;
       const std::vector<NodeId>& arguments = site.function->arguments;
       node = graph.nodes[graph.flat(site.owner)]
                  .inputs[std::find(arguments.begin(), arguments.end(), here.source.node) -

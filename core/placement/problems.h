@@ -6,8 +6,9 @@
 
 namespace placelab {
 
-/// The node that made the resource that `node` passes on, in whichever function that is. kNoNode if
-/// `node` is no resource that was placed before its function was.
+/// The node that made what `node` passes on, in whichever function that is.
+NodeId maker_of(const FlatGraph& graph, NodeId node);
+/// The same, or kNoNode if `node` is no resource that was placed before its function was.
 NodeId maker_of_argument(const FlatGraph& graph, NodeId node);
 
 Problem no_kernel_problem(const Placement& placement, NodeId node);

@@ -17,6 +17,9 @@ inline constexpr DeviceId kNoDevice = -1;
 /// A memory space is named by the device that owns it. All CPUs share the host's.
 inline constexpr DeviceId kHostMemory = -1;
 
+/// In a plan: of a tensor that nothing needs, and that is never copied.
+inline constexpr DeviceId kNoMemory = -2;
+
 /// For each of Target::types(), the priority of a kernel, or nothing if there is none.
 using Support = std::array<std::optional<std::int16_t>, 8>;
 

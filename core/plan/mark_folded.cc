@@ -29,7 +29,7 @@ bool would_fold(const Placement& placement, const FlatNode& node,
 
 }  // namespace
 
-void mark_folded(Placement& placement, const GivenShapes& /*given*/) {
+void mark_folded(Placement& placement, const StepRequest& /*step*/) {
   std::vector<FlatNode>& nodes = placement.graph.nodes;
   const Consumers consumers(placement.graph, 0);
   std::vector<bool> constant(nodes.size());
@@ -41,11 +41,10 @@ void mark_folded(Placement& placement, const GivenShapes& /*given*/) {
     pending.pop_back();
     if (constant[id]) continue;
     constant[id] = nodes[id].op.is(Trait::constant) || would_fold(placement, nodes[id], constant);
-    if (constant[id])
-      pending.insert(pending.end(), consumers.of(id).begin(), consumers.of(id).end());
+    if (!constant[id]) continue;
+    if (!nodes[id].op.is(Trait::constant) && !nodes[id].generated) nodes[id].fate = Fate::folded;
+    pending.insert(pending.end(), consumers.of(id).begin(), consumers.of(id).end());
   }
-  for (NodeId id = 0; id < placement.graph.size(); ++id)
-    nodes[id].folded = constant[id] && !nodes[id].op.is(Trait::constant) && !nodes[id].generated;
 }
 
 }  // namespace placelab

@@ -2,28 +2,32 @@
 #pragma once
 
 #include "core/ops/inference.h"
-#include "core/placement/placement.h"
+#include "core/plan/plan.h"
 
 namespace placelab {
 
-/// Changes a placed graph that has no problems, for a step with these shapes. It may sharpen or
-/// mark nodes, and Placement::rewrite them. It removes none, so each keeps its name and its origin.
-using Pass = void (*)(Placement&, const GivenShapes&);
+/// One step, as it was asked for.
+struct StepRequest {
+  PlanRequest request;
+  GivenShapes shapes;
+};
+
+/// Changes a placed graph that has no problems, for one step. It may sharpen nodes' shapes, and
+/// give them a Fate. It removes none, so each keeps its name and its origin.
+using Pass = void (*)(Placement&, const StepRequest&);
 
 inline void run_passes(std::span<const Pass> passes, Placement& placement,
-                       const GivenShapes& given) {
-  for (const Pass pass : passes) pass(placement, given);
+                       const StepRequest& step) {
+  for (const Pass pass : passes) pass(placement, step);
 }
 
-/// Shapes as far as the graph and the given ones settle them.
-inline void infer_step_shapes(Placement& placement, const GivenShapes& given) {
-  infer_shapes(placement.graph, given);
-}
-/// Marks what TensorFlow's constant folding would compute once, on the CPU. Our runtime runs it
-/// all.
-void mark_folded(Placement& placement, const GivenShapes& given);
+/// Folds what TensorFlow would compute once, on the CPU. Our runtime runs it all.
+void mark_folded(Placement& placement, const StepRequest& step);
 
 /// What the runtime does before it prices a step.
-inline constexpr std::array<Pass, 1> kRuntimePasses = {infer_step_shapes};
+inline constexpr std::array<Pass, 1> kRuntimePasses = {
+    [](Placement& placement, const StepRequest& step) {
+      infer_shapes(placement.graph, step.shapes);
+    }};
 
 }  // namespace placelab

@@ -97,14 +97,15 @@ class BlockPlanner {
   // A slot for `tensor`, in the memory of the flat port `anchor`.
   Slot anchored(Endpoint tensor, Endpoint anchor) const {
     const DeviceId device = device_of(anchor.node);
-    const DeviceId memory = placement_.output_memory(anchor, device);
+    const bool needed = placement_.graph.nodes[anchor.node].fate != Fate::pruned;
+    const DeviceId memory = needed ? placement_.output_memory(anchor, device) : kNoMemory;
     return {tensor, placement_.graph.type(anchor), memory, owner_of(memory, device), anchor};
   }
 
   // The slot that has the same tensor in `memory`. One copy serves all who need it there.
   SlotId moved(SlotId source, DeviceId memory, DeviceId device, NodeId consumer) {
     const Slot from = plan_.slots[source];
-    if (from.memory == memory) return source;
+    if (from.memory == memory || from.memory == kNoMemory || memory == kNoMemory) return source;
     const auto [copy, added] = copies_.try_emplace({source, memory});
     if (added) {
       copy->second = add_slot({from.tensor, from.type, memory, owner_of(memory, device)});
@@ -129,7 +130,9 @@ class BlockPlanner {
     for (const Endpoint root : roots) need(root);
     while (!pending.empty()) {
       const Node& node = graph_[pending.back()];
+      const FlatNode& placed = placement_.graph.nodes[site_.nodes[pending.back()]];
       pending.pop_back();
+      if (placed.fate == Fate::merged) need(placed.twin);
       for (const Endpoint input : node.inputs) need(input);
       for (const NodeId input : node.control_inputs) need({input, Endpoint::kControl});
     }
@@ -145,6 +148,16 @@ class BlockPlanner {
       reject("placeholder '{}' ({}) is needed and was not fed", node.name, node.outputs[0]);
     }
     Step step{.node = site_.nodes[id]};
+    const FlatNode& placed = placement_.graph.nodes[step.node];
+    for (int port = 0; placed.fate != Fate::runs && port < std::ssize(node.outputs); ++port) {
+      step.outputs.push_back(value({id, port}) =
+                                 placed.fate == Fate::merged
+                                     ? value({placed.twin.node, placed.twin.port + port})
+                                 : placed.fate == Fate::folded
+                                     ? add_slot(anchored({step.node, port}, {step.node, port}))
+                                     : add_slot({.memory = kNoMemory}));
+    }
+    if (placed.fate != Fate::runs) return block_.steps.push_back(std::move(step));
     // A TensorFlow 1 loop is planned for one trip, so its Merge has only the value that enters.
     for (const Endpoint input : node.inputs) {
       if (input.node < id) step.inputs.push_back(value(input));
@@ -207,8 +220,8 @@ class BlockPlanner {
   std::vector<Slot> plan_call(Step& step, const Expansion& expansion) {
     step.kind = Step::Kind::call;
     std::vector<Slot> arguments = in_place(step.inputs);
-    if (const Node& node = placement_.graph.nodes[step.node];
-        !node.is_call() && !node.direct_call) {
+    if (const FlatNode& node = placement_.graph.nodes[step.node];
+        node.spliced || (!node.is_call() && !node.direct_call)) {
       // It was inlined, so nothing moves at its edges.
       add_block(step, expansion.bodies[0], arguments, {});
       return in_place(step.blocks[0].results);

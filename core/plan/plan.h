@@ -32,7 +32,7 @@ struct Block {
 
 struct Step {
   enum class Kind : std::uint8_t {
-    kernel,
+    kernel,  ///< It has no inputs, and does nothing, unless its node's fate is to run.
     copy,    ///< `node` is the first consumer, or kNoNode for a fetch.
     branch,  ///< The first input picks a block, which takes the others.
     loop,    ///< The blocks are the condition and the body.

@@ -250,7 +250,7 @@ std::vector<std::string> Session::folded_by_tensorflow() {
   mark_folded(placement, {});
   std::vector<std::string> names;
   for (const FlatNode& node : placement.graph.nodes) {
-    if (node.folded) names.push_back(node.name);
+    if (node.fate == Fate::folded) names.push_back(node.name);
   }
   return names;
 }

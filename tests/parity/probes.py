@@ -91,6 +91,11 @@ def input_of(name: str) -> Any:
     return IMAGES
 
 
+def inferred(layer: Any, like: Any, *flat: Any) -> Any:
+    x = tf.nest.pack_sequence_as(like, flat)
+    return layer(x, *[x] * ("value" in inspect.signature(layer.call).parameters), training=False)
+
+
 def with_gradients(layer: Any, like: Any, *flat: Any) -> Any:
     x = tf.nest.pack_sequence_as(like, flat)
     more = [x] if "value" in inspect.signature(layer.call).parameters else []
@@ -107,7 +112,8 @@ def with_gradients(layer: Any, like: Any, *flat: Any) -> Any:
         return results
 
 
-def keras_probes() -> Iterator[Probe]:
+def keras_layers() -> Iterator[tuple[str, Any, Any]]:
+    """Each with its name, and an input."""
     special = special_layers()
     kinds = {kind: name for name, kind in vars(layers).items() if inspect.isclass(kind)}
     for kind, name in kinds.items():
@@ -125,15 +131,20 @@ def keras_probes() -> Iterator[Probe]:
             }
             layer, x = kind(**given), input_of(name)
             layer = layers.RNN(layer) if name.endswith("Cell") else layer
-        yield name, functools.partial(with_gradients, layer, x), tf.nest.flatten(x)
+        yield name, layer, x
     for way in ("nearest", "bicubic", "lanczos3"):
         layer = layers.Resizing(8, 8, way, antialias=True)
-        yield f"Resizing {way}", functools.partial(with_gradients, layer, IMAGES), [IMAGES]
+        yield f"Resizing {way}", layer, IMAGES
     for name, activation in vars(keras.activations).items():
         if inspect.isfunction(activation) and name not in ("get", "serialize", "deserialize"):
             arguments = (0.5, 0.0) if name == "threshold" else ()
             layer = layers.Activation(lambda x, f=activation, rest=arguments: f(x, *rest))
-            yield name, functools.partial(with_gradients, layer, ROWS), [ROWS]
+            yield name, layer, ROWS
+
+
+def keras_probes() -> Iterator[Probe]:
+    for name, layer, x in keras_layers():
+        yield name, functools.partial(with_gradients, layer, x), tf.nest.flatten(x)
 
 
 def image_arguments() -> dict[str, list[Any]]:

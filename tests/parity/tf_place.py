@@ -15,10 +15,8 @@ build registers few GPU kernels, so its answers differ from a GPU machine's.
 import argparse
 import ctypes
 import functools
-import hashlib
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -26,52 +24,22 @@ from typing import Any
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import tensorflow as tf
-from google.protobuf import text_format
-from tensorflow.core.protobuf import saved_model_pb2
+import tf_files
+from tf_build import load_library
 
-SOURCE = Path(__file__).with_name("stand_in_gpus.cc")
 LOCAL = "/job:localhost/replica:0/task:0/device:"
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    key = hashlib.sha256(SOURCE.read_bytes() + f"{tf.__file__}{tf.__version__}".encode())
-    built = SOURCE.parents[2] / f"build/stand_in_gpus-{key.hexdigest()[:12]}.so"
-    if not built.exists():
-        built.parent.mkdir(exist_ok=True)
-        partial = built.with_suffix(f".{os.getpid()}")
-        command = [
-            "g++",
-            "-shared",
-            "-fPIC",
-            "-O1",
-            "-w",
-            "-DNDEBUG",
-            str(SOURCE),
-            "-o",
-            str(partial),
-        ]
-        command += [*tf.sysconfig.get_compile_flags(), f"-I{sys.prefix}/include"]
-        command += ["-l:libtensorflow_cc.so.2", *tf.sysconfig.get_link_flags()]
-        subprocess.run([*command, f"-Wl,-rpath,{tf.sysconfig.get_lib()}"], check=True)
-        partial.rename(built)
-    library = ctypes.CDLL(str(built))
+    library = load_library("stand_in_gpus.cc")
     library.PlaceSession.restype = library.PlaceFunction.restype = ctypes.c_char_p
     return library
 
 
 def load(path: Path) -> Any:
     """Return the GraphDef that a model file or folder holds."""
-    if path.is_dir():
-        path = path / "saved_model.pb"
-    data = path.read_bytes()
-    if path.name == "saved_model.pb":
-        return saved_model_pb2.SavedModel.FromString(data).meta_graphs[0].graph_def
-    if path.suffix == ".meta":
-        return tf.compat.v1.MetaGraphDef.FromString(data).graph_def
-    if path.suffix == ".pbtxt":
-        return text_format.Parse(data.decode(), tf.compat.v1.GraphDef())
-    return tf.compat.v1.GraphDef.FromString(data)
+    return tf_files.load(path).graph_def
 
 
 def _parse(reply: bytes) -> dict[str, Any]:

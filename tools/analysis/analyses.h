@@ -5,11 +5,16 @@
 
 namespace placelab {
 
-/// With the problems, if the model cannot be placed.
+/// With the problems that stop the model from being placed, or from running.
 Report open_report(Report::Command command, std::shared_ptr<const PlacedModel> model);
 
 // These are for a model that is placed.
 
+/// What XLA cannot compile, and kernels that refuse their attributes. open_report() calls both.
+void find_xla_failures(Report& report);
+void find_refusals(Report& report);
+/// Recurrent layers that are on a GPU, and do not use cuDNN.
+void find_slow_rnns(Report& report);
 /// What is on the CPU and why, requests that are not honoured, work in host memory, and folding.
 void find_placement_notes(Report& report);
 void find_bodies(Report& report);

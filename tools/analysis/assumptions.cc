@@ -65,7 +65,8 @@ Lines list_assumptions(const PlacedModel& model, const PricedStep& price, const 
   if (!profile.cpu.assumed.empty())
     lines.emplace_back("The host CPU is assumed, and not measured; see calibrate and --host.");
   assume_control_flow(model, price, lines);
-  lines.emplace_back("Ops run one by one as written: nothing is folded, fused or compiled.");
+  lines.emplace_back(
+      "What is not folded or pruned runs op by op: nothing is fused, by XLA either.");
   lines.emplace_back("No library's scratch memory is counted.");
   return lines;
 }

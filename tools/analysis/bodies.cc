@@ -37,7 +37,8 @@ std::optional<Body> describe(const PlacedModel& model, NodeId id, std::int64_t e
                 fmt::format("runs its {} on {}", counted(enclosed, "op"), device)};
   if (node.is_call()) return std::nullopt;
   const std::string what = fmt::format("runs {}, of {}", some_names(names), counted(size, "op"));
-  if (node.op.is(Trait::input_pipeline)) return Body{id, "dataset", size, what + ", on the host"};
+  if (node.op.is(Trait::input_pipeline) && node.attrs.get_or("use_default_device", true))
+    return Body{id, "dataset", size, what + ", on the host"};
   return Body{id, "other", size, what + ", which TensorFlow places only then"};
 }
 

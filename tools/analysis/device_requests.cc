@@ -63,7 +63,8 @@ Edits requests_for(const ModelFile& file, const PlacedModel& before,
     if (edits == good) break;
     // Requests change no node's number.
     now.emplace(
-        place(file.import(catalog_of(target), {edits}).graph, target, before.place_options()));
+        place(file.import(catalog_of(target), {.edits = edits, .xla = before.options.xla}).graph,
+              target, before.place_options()));
     if (!now->problems.empty()) break;
     good = std::move(edits);
   }

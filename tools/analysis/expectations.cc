@@ -9,8 +9,8 @@ std::vector<std::string> misplaced(
     const Report& report, const std::vector<std::pair<std::string, std::string>>& expected) {
   const PlacedModel& model = *report.model;
   std::vector<std::string> faults;
-  for (const Problem& problem : model.placement.problems)
-    faults.push_back(problem.message + " " + problem.fix);
+  for (const Finding* problem : report.with(Severity::error))
+    faults.push_back(problem->title + " " + problem->fix);
   if (!faults.empty()) return faults;
   const std::vector<bool> in_step = model.marks(model.step_nodes);
   for (const auto& [pattern, device] : expected) {

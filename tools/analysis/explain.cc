@@ -10,6 +10,7 @@ Report explain(const ModelFile& file, const ModelOptions& options, const std::st
   if (report.placed()) {
     find_placement_notes(report);
     find_bodies(report);
+    find_slow_rnns(report);
     if (profile) break_down(report, price_step(*report.model, *profile), *profile);
   }
   if (!node.empty()) trace_node(report, node);

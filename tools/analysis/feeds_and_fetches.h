@@ -1,17 +1,15 @@
 // Internal. Which part of a model is one step, and what it is fed.
 #pragma once
 
-#include "core/ops/inference.h"
-#include "core/plan/plan.h"
+#include "core/plan/passes.h"
 #include "tools/analysis/options.h"
 #include "tools/tensorflow/model_file.h"
 
 namespace placelab {
 
-struct ModelStep {
+/// Its shapes are what `batch` and `inputs` say of the feeds.
+struct ModelStep : StepRequest {
   std::string title;  ///< Such as "the signature 'serving_default'".
-  PlanRequest request;
-  GivenShapes shapes;  ///< What `batch` and `inputs` say of the feeds.
   std::vector<std::string> other_signatures;
 };
 

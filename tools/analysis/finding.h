@@ -13,7 +13,7 @@ enum class Severity : std::uint8_t { error, warning, note };
 
 /// One thing that a user should know. An analysis makes it, and a renderer lays it out.
 struct Finding {
-  std::string_view code;  ///< A literal, or a problem's code in the model that it is about.
+  std::string code;
   Severity severity = Severity::note;
   std::string title;
   std::vector<NodeId> nodes;  ///< In the flat graph. The title speaks of the first.
@@ -23,12 +23,18 @@ struct Finding {
   std::optional<double> cost_us;  ///< Modelled.
 };
 
+inline constexpr std::string_view kSoftLoaders =
+    "So it loads in TensorFlow 2's Session(graph=g) and tf.saved_model.load, and not in TensorFlow "
+    "Serving.";
+
+inline constexpr const char* kMayBeRefused = "kernel_may_refuse";
+
 /// The codes of notes.
-inline constexpr std::string_view kOnCpu = "on_cpu";
-inline constexpr std::string_view kRequestIgnored = "request_ignored";
-inline constexpr std::string_view kHostMemoryWork = "host_memory";
-inline constexpr std::string_view kFolded = "folded";
-inline constexpr std::string_view kCpuWork = "cpu_work";
-inline constexpr std::string_view kMove = "move";
+inline constexpr const char* kOnCpu = "on_cpu";
+inline constexpr const char* kRequestIgnored = "request_ignored";
+inline constexpr const char* kHostMemoryWork = "host_memory";
+inline constexpr const char* kFolded = "folded";
+inline constexpr const char* kCpuWork = "cpu_work";
+inline constexpr const char* kMove = "move";
 
 }  // namespace placelab

@@ -7,7 +7,7 @@ namespace placelab {
 void list_changes(Report& report, const PlacedModel& before) {
   std::map<std::string_view, const Graph*> graphs;
   for (const Site& site : before.placement.graph.sites)
-    graphs[site.function ? site.function->name : std::string_view()] = site.body.get();
+    graphs[site.function ? site.function->name : std::string_view()] = site.body;
   for (const auto& [key, edit] : report.edits) {
     const Graph& graph = *graphs.at(key.function);
     if (edit.device)

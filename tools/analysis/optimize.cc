@@ -119,6 +119,11 @@ void give_reasons(Placement& after, const Placement& before, bool for_memory) {
   }
 }
 
+// A move may take a node to a kernel that refuses it, or a variable out of a cluster's reach.
+size_t count_risks(const Report& report) {
+  return report.with(Severity::error).size() + report.with(kMayBeRefused).size();
+}
+
 // If it finds a better placement, the report is then on that, whose price it returns.
 std::optional<PricedStep> improve(Report& report, const ModelFile& file, PricedStep& original,
                                   const Profile& profile, bool override,
@@ -140,7 +145,9 @@ std::optional<PricedStep> improve(Report& report, const ModelFile& file, PricedS
     if (own.empty()) continue;
     Candidate candidate = try_edits(file, *before, profile,
                                     requests_for(file, *before, devices_under(step, schedule)));
-    if (candidate.price >= rival) continue;
+    if (candidate.price >= rival ||
+        count_risks(open_report(report.command, candidate.model)) > count_risks(report))
+      continue;
     best = std::move(candidate);
     changes = std::move(own);
   }
@@ -171,7 +178,7 @@ Report optimize(const ModelFile& file, const ModelOptions& options, bool overrid
     report.comparison = {original, std::nullopt, original};
     std::optional<PricedStep> better;
     // No advice may rest on what is not known.
-    if (original.unknowns.empty())
+    if (original.unknowns.empty() && report.runs())
       better = improve(report, file, original, profile, override, progress);
     break_down(report, better ? *better : original, profile);
   }

@@ -28,6 +28,7 @@ std::shared_ptr<const TensorFlowCatalog> choose_catalog(const std::string& tenso
 
 PlaceOptions place_options(const Graph& graph, const ModelOptions& options) {
   return {.soft = options.soft,
+          .soft_functions = !options.strict,
           .entry = options.entry.empty() ? kNoNode : graph.find(options.entry)};
 }
 
@@ -42,6 +43,7 @@ Target make_target(const ModelOptions& options) {
     reject("there can be 0 to {} GPUs, not {}", kMaxDevices, gpus);
   if (options.cpus < 1 || options.cpus > kMaxDevices)
     reject("there can be 1 to {} CPUs, not {}", kMaxDevices, options.cpus);
+  if (options.soft && options.strict) reject("placement is either soft or strict");
   if (options.loop_trips.value_or(0) < 0)
     reject("a loop cannot make {} trips", *options.loop_trips);
   const auto catalog = choose_catalog(options.tensorflow, options.catalog);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/placement/placement.h"
+#include "tools/analysis/finding.h"
 #include "tools/tensorflow/catalog.h"
 
 namespace placelab {
@@ -15,6 +16,10 @@ struct ModelOptions {
   int cpus = 1;
   std::vector<std::string> devices;
   bool soft = false;
+  bool strict = false;  ///< In functions too.
+  bool deterministic = false;
+  bool grappler = true;
+  std::optional<bool> xla;  ///< If set, whatever the model says.
   std::string tensorflow;
   std::string catalog;
 
@@ -27,6 +32,9 @@ struct ModelOptions {
   std::string machine;
   std::string host;
   std::optional<int> loop_trips;
+  bool is_keras_model = false;
+  /// What only a live Keras model shows. It is passed on to the report.
+  std::vector<Finding> keras_findings;
 };
 
 /// The file if there is one, and else the built-in version. Throws if both are given.

@@ -1,6 +1,6 @@
 #include "tools/analysis/placed_model.h"
 
-#include "tools/tensorflow/passes.h"
+#include "tools/tensorflow/passes/passes.h"
 
 namespace placelab {
 namespace {
@@ -23,11 +23,11 @@ PlacedModel::PlacedModel(const ModelFile& file, const ModelOptions& options, con
     : options(options),
       path(file.path()),
       kind(options.entry.empty() ? file.kind() : "function"),
-      imported(file.import(catalog_of(target), {edits})),
+      imported(file.import(catalog_of(target), {.edits = edits, .xla = options.xla})),
       step(choose_step(file, imported.graph, options)),
       placement(place(imported.graph, target, place_options())) {
   if (!placed()) return;
-  run_passes(kTensorFlowPasses, placement, step.shapes);
+  run_passes(tensorflow_passes(options.grappler), placement, step);
   plan = make_plan(placement, step.request);
   for (const auto& feed : step.request.feeds) {
     const NodeId id = placement.graph.flat({0, feed.tensor.node});

@@ -16,7 +16,7 @@ struct PlacedModel {
 
   // The rest is empty if the model cannot be placed.
   Plan plan;
-  std::vector<NodeId> step_nodes;   ///< Flat and in order, without plumbing.
+  std::vector<NodeId> step_nodes;   ///< Flat and in order, whatever their fate, without plumbing.
   std::vector<const Step*> copies;  ///< In `plan`.
 
   PlacedModel(const ModelFile& file, const ModelOptions& options, const Target& target,
@@ -26,6 +26,7 @@ struct PlacedModel {
 
   bool placed() const { return placement.problems.empty(); }
   const FlatNode& node(NodeId id) const { return placement.graph.nodes[id]; }
+  bool runs(NodeId id) const { return node(id).fate == Fate::runs; }
   /// By flat node, whether it is among `ids`.
   std::vector<bool> marks(const std::vector<NodeId>& ids) const {
     std::vector<bool> marked(placement.nodes.size());

@@ -12,13 +12,14 @@ std::int64_t output_bytes(const FlatNode& node) {
 template <class Test>
 Nodes step_nodes_where(const PlacedModel& model, const Test& test) {
   Nodes found;
-  std::copy_if(model.step_nodes.begin(), model.step_nodes.end(), std::back_inserter(found),
-               [&](NodeId id) { return model.node(id).within == kNoNode && test(id); });
+  std::copy_if(
+      model.step_nodes.begin(), model.step_nodes.end(), std::back_inserter(found),
+      [&](NodeId id) { return model.node(id).within == kNoNode && model.runs(id) && test(id); });
   return found;
 }
 
 // A finding for each cause, in the words of the first node that has it.
-void add_by_cause(Report& report, std::string_view code, const Nodes& ids) {
+void add_by_cause(Report& report, const char* code, const Nodes& ids) {
   const PlacedModel& model = *report.model;
   const Placement& placement = model.placement;
   const auto cause = [&](NodeId id) {
@@ -85,7 +86,9 @@ void find_placement_notes(Report& report) {
                }));
   add_host_work(report);
   Nodes folded = model.step_nodes;
-  std::erase_if(folded, [&](NodeId id) { return !model.node(id).folded; });
+  std::erase_if(folded, [&](NodeId id) {
+    return model.node(id).fate != Fate::folded || model.node(id).compiled;
+  });
   std::sort(folded.begin(), folded.end());
   if (!folded.empty())
     report.findings.push_back(

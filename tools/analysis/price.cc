@@ -32,8 +32,13 @@ void explain_sizes(const PlacedModel& model, std::vector<std::string>& unknowns)
 void explain_hidden_work(const PlacedModel& model, std::vector<std::string>& unknowns) {
   std::set<NodeId> old_loops;
   std::vector<std::string_view> closed;
+  std::vector<std::string_view> swappable;
   for (const NodeId id : model.step_nodes) {
     const FlatNode& node = model.node(id);
+    if (!model.runs(id)) continue;
+    if (node.is_call() && !node.bodies()[0]->implements.empty() && !node.compiled &&
+        !model.placement.target.is_cpu(model.placement.nodes[id].device))
+      swappable.push_back(node.name);
     if (node.op.is(Trait::loop_condition)) old_loops.insert(id);
     const bool opened =
         model.placement.graph.sites[node.source.site].expansions.contains(node.source.node);
@@ -43,6 +48,9 @@ void explain_hidden_work(const PlacedModel& model, std::vector<std::string>& unk
   if (!old_loops.empty())
     unknowns.push_back(fmt::format("only one trip is priced of TensorFlow 1's {}",
                                    loops_named(model, old_loops).substr(4)));
+  if (!swappable.empty())
+    unknowns.push_back(
+        fmt::format("it is open which version of {} TensorFlow will run", some_names(swappable)));
   if (!closed.empty())
     unknowns.push_back(
         fmt::format("the functions that {} runs are not priced", some_names(closed)));
@@ -82,7 +90,7 @@ std::vector<std::string_view> ops_that_lose_shapes(const PlacedModel& model) {
     const auto unknown = [&](Endpoint input) {
       return has_unknown_size(model.placement.graph.type(input));
     };
-    if (!node.inputs.empty() && node.bodies().empty() && !is_view(node) &&
+    if (model.runs(id) && !node.inputs.empty() && node.bodies().empty() && !is_view(node) &&
         std::any_of(node.outputs.begin(), node.outputs.end(), has_unknown_size) &&
         std::none_of(node.inputs.begin(), node.inputs.end(), unknown) && !has(ops, node.op.view()))
       ops.push_back(node.op.view());

@@ -1,4 +1,4 @@
-// What stops a model from being placed.
+// What stops a model from being placed, or from running.
 #include <unordered_set>
 
 #include "tools/analysis/analyses.h"
@@ -28,16 +28,44 @@ std::int64_t gpus_needed(const Placement& placement) {
   return needed;
 }
 
+void warn_if_only_soft(Report& report) {
+  const PlacedModel& model = *report.model;
+  const Placement& placement = model.placement;
+  if (!model.options.soft || placement.entry != kNoNode) return;
+  const auto is_overruled = [&](NodeId id) {
+    const Symbol request = model.node(id).device;
+    return !request.empty() && !DeviceName::request(request).matches(
+                                   placement.target.devices()[placement.nodes[id].device]);
+  };
+  const auto is_broken = [&](const Tie& tie) {
+    return placement.nodes[tie.user].device != placement.nodes[tie.other].device;
+  };
+  // Placing again takes long, and if soft placement did nothing it is not needed.
+  const std::vector<NodeId>& top = placement.graph.sites[0].nodes;
+  if (std::none_of(top.begin(), top.end(), is_overruled) &&
+      std::none_of(placement.ties.begin(), placement.ties.end(), is_broken))
+    return;
+  if (place(model.imported.graph, placement.target).problems.empty()) return;
+  report.findings.push_back({"needs_soft_placement", Severity::warning,
+                             fmt::format("Only soft placement places it. {}", kSoftLoaders)});
+}
+
 }  // namespace
 
 Report open_report(Report::Command command, std::shared_ptr<const PlacedModel> model) {
   const Placement& placement = model->placement;
   Report report{.command = command, .gpus_needed = gpus_needed(placement)};
-  report.soft_would_place =
-      !model->placed() && !model->options.soft &&
-      place(model->imported.graph, placement.target, {.soft = true}).problems.empty();
+  report.soft_would_place = !model->placed() && !model->options.soft &&
+                            place(model->imported.graph, placement.target,
+                                  {.soft = true, .entry = model->place_options().entry})
+                                .problems.empty();
   report.model = std::move(model);
-  if (report.placed()) return report;
+  if (report.placed()) {
+    find_xla_failures(report);
+    find_refusals(report);
+    warn_if_only_soft(report);
+    return report;
+  }
   Chains chains(placement);
   for (const Problem& problem : placement.problems) {
     report.findings.push_back({problem.code,

@@ -89,7 +89,8 @@ class Repair {
 
  private:
   Trial attempt(const Edits& edits) const {
-    return {file_.import(catalog_of(target_), {edits}), target_, options_};
+    return {file_.import(catalog_of(target_), {.edits = edits, .xla = options_.xla}), target_,
+            options_};
   }
 
   static void drop(Edit& edit, const std::string& label) {

@@ -102,6 +102,8 @@ struct Report {
   std::optional<WrittenCopy> output;
 
   bool placed() const { return model->placed(); }
+  /// Whether it is placed, and no error is foreseen.
+  bool runs() const { return with(Severity::error).empty(); }
   /// In order.
   template <class Test>
   std::vector<const Finding*> findings_where(const Test& test) const {

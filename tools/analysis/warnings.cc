@@ -6,7 +6,7 @@ namespace placelab {
 void find_warnings(Report& report) {
   const Edits& edits = report.edits;
   const Imported& imported = report.model->imported;
-  const auto warn = [&](std::string_view code, std::string title) {
+  const auto warn = [&](const char* code, std::string title) {
     report.findings.push_back({code, Severity::warning, std::move(title)});
   };
   for (const std::string& text : imported.warnings) warn("file", text);
@@ -22,6 +22,8 @@ void find_warnings(Report& report) {
                      "and import_graph_def refuses it; fix drops the link.",
                      node, label));
   }
+  const std::vector<Finding>& given = report.model->options.keras_findings;
+  report.findings.insert(report.findings.end(), given.begin(), given.end());
   const Placement& placement = report.model->placement;
   const std::vector<NodeId>& step = report.model->step_nodes;
   const auto task_of = [&](NodeId id) {

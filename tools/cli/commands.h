@@ -9,7 +9,7 @@ class App;
 
 namespace placelab::cli {
 
-inline constexpr int kNotPlaced = 1;
+inline constexpr int kWillFail = 1;
 inline constexpr int kBadInput = 2;
 
 /// The whole program. It throws nothing, and returns the exit status.

@@ -44,6 +44,17 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* help,
                   "Further devices, such as /job:ps/task:0/device:CPU:0")
       ->type_name("NAME");
   command.add_flag("--soft", options.soft, "Allow soft placement at the top level");
+  command.add_flag("--strict", options.strict,
+                   "Allow it nowhere, as set_soft_device_placement(False) does");
+  command.add_flag("--deterministic", options.deterministic, "As under enable_op_determinism()");
+  command
+      .add_option_function<bool>(
+          "--xla", [&options](bool on) { options.xla = on; },
+          "Compile the step with XLA, or none of it, whatever it asks for")
+      ->type_name("on|off");
+  command.add_flag_callback(
+      "--no-grappler", [&options] { options.grappler = false; },
+      "Show the graph as it is placed, with nothing folded, merged or pruned");
   add_catalog_options(command, options.tensorflow, options.catalog);
   command
       .add_option("--signature", options.signature,
@@ -100,7 +111,7 @@ int run_on_model(const Arguments& arguments) {
   ModelFile& file = files->emplace_back(ModelFile::open(arguments.model, arguments.tags));
   const Report& report = reports->emplace_back(run_command(file, arguments.command, Progress()));
   show(report, arguments.json);
-  return report.placed() ? 0 : kNotPlaced;
+  return report.runs() ? 0 : kWillFail;
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // placelab._core: the commands, for the thin layer in placelab/ to call.
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -47,6 +48,16 @@ ModelCommand to_command(const std::string& name, const nb::dict& given,
   take("cpus", options.cpus);
   take("devices", options.devices);
   take("soft", options.soft);
+  take("strict", options.strict);
+  take("deterministic", options.deterministic);
+  take("grappler", options.grappler);
+  take("xla", options.xla);
+  std::vector<std::array<std::string, 3>> warnings;
+  take("keras_warnings", warnings);
+  options.is_keras_model = given.contains("keras_warnings");
+  for (const auto& [code, title, fix] : warnings)
+    options.keras_findings.push_back(
+        {.code = code, .severity = Severity::warning, .title = title, .fix = fix});
   take("tensorflow", options.tensorflow);
   take("catalog", options.catalog);
   take("entry", options.entry);
@@ -122,6 +133,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.attr("version") = PLACELAB_VERSION;
   nb::class_<Report>(module, "Report")
       .def_prop_ro("placed", &Report::placed)
+      .def_prop_ro("runs", &Report::runs)
       .def("text", nb::overload_cast<const Report&>(render_text))
       .def("json", nb::overload_cast<const Report&>(render_json))
       .def("html", render_html)

@@ -18,6 +18,12 @@ Json or_null(const std::optional<T>& value) {
 }
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+std::string_view fate_name(const FlatNode& node) {
+  constexpr auto kNames = std::to_array<std::string_view>({"runs", "pruned", "folded", "merged"});
+  const bool compiled = node.fate == Fate::runs && node.compiled && node.within != kNoNode;
+  return compiled ? "compiled" : kNames.at(static_cast<size_t>(node.fate));
+}
+
 // A node that the placer never sees is no entry of "nodes".
 void add_nodes(const Report& report, Json& out) {
   const PlacedModel& model = *report.model;
@@ -39,7 +45,8 @@ void add_nodes(const Report& report, Json& out) {
     entry["generated"] = node.generated;
     entry["in_step"] = in_step[id];
     entry["host_memory"] = node.host_memory;
-    entry["folded"] = model.node(id).folded;
+    entry["folded"] = model.node(id).fate == Fate::folded;
+    entry["fate"] = model.placed() ? Json(fate_name(model.node(id))) : Json();
     entry["outputs"] = std::move(outputs);
     if (!report.price) continue;
     entry["time_us"] = report.price->nodes[id].time_us;
@@ -56,10 +63,12 @@ void add_model(const Report& report, Json& out) {
   Json devices = Json::array();
   for (const DeviceName& name : target.devices()) devices.push_back(to_string(name));
   out["placed"] = model.placed();
+  out["runs"] = report.runs();
   out["model"] = {{"path", model.path}, {"kind", model.kind}};
   out["target"] = {{"tensorflow", catalog_of(target).version},
                    {"devices", devices},
-                   {"soft", model.options.soft}};
+                   {"soft", model.options.soft},
+                   {"strict", model.options.strict}};
   add_nodes(report, out);
   out["copies"] = Json::array();
   for (const Step* step : model.copies) {
@@ -178,7 +187,7 @@ Json to_json(const Report& report) {
     });
   }
   out["warnings"] = list_of(report.with(Severity::warning),
-                            [](const Finding* warning) { return warning->title; });
+                            [](const Finding* warning) { return with_fix(*warning); });
   if (report.command != Command::explain) {
     out["output"] = report.output ? Json(report.output->path) : Json();
     out["other_graphs"] = report.output.value_or(WrittenCopy()).other_graphs;

@@ -29,8 +29,8 @@ Section headline(const Report& report) {
       fmt::format("{}{}on {}, with {} placement.", model.path,
                   fmt::format(fmt::runtime(model.path.empty() ? "A {} " : " ({}) "), model.kind),
                   target.listing(), model.options.soft ? "soft" : "strict"),
-      fmt::format("This is the placement of TensorFlow {} ({}), before Grappler.",
-                  catalog_of(target).version, catalog_of(target).build)};
+      fmt::format("This is what TensorFlow {} ({}) runs, {} Grappler.", catalog_of(target).version,
+                  catalog_of(target).build, model.options.grappler ? "after" : "without")};
   if (report.gpus_needed > 0)
     lines.push_back(fmt::format("The file needs {}, the target has {}.",
                                 counted(report.gpus_needed, "GPU"),
@@ -41,6 +41,10 @@ Section headline(const Report& report) {
                                 model.options.soft        ? "Soft placement does not help."
                                 : report.soft_would_place ? "Soft placement would place it."
                                                           : "Soft placement would not place it."));
+  if (report.soft_would_place && model.placement.entry == kNoNode && !model.options.strict)
+    lines.emplace_back(kSoftLoaders);
+  if (report.placed() && !report.runs())
+    lines.emplace_back("It is placed, and will fail when it runs.");
   if (report.price && !report.price->unknowns.empty()) {
     lines.push_back(abbreviated(fmt::format("The step's time and memory are not known: {}.",
                                             join(report.price->unknowns, "; "))));
@@ -56,7 +60,8 @@ Section headline(const Report& report) {
 
 void add_step(Layout& layout, const Report& report) {
   if (report.command == Command::explain) add_placement(layout, report);
-  if (report.comparison && report.price->unknowns.empty()) add_advice(layout, report);
+  if (report.comparison && report.price->unknowns.empty() && report.runs())
+    add_advice(layout, report);
   report.price ? add_price(layout, report) : add_copies(layout, *report.model);
   for (Section& section : std::span(layout.sections).subspan(1)) {
     for (std::string& line : section.lines) line = abbreviated(std::move(line));
@@ -78,6 +83,8 @@ std::string change_text(const FieldChange& change) {
 Layout lay_out(const Report& report, bool whole) {
   Layout layout{whole, {headline(report)}};
   add_problems(layout, report);
+  layout.add("Warnings", 10, report.with(Severity::warning),
+             [](const Finding* warning) { return abbreviated(with_fix(*warning)); });
   if (report.trace) {
     add_trace(layout, report);
   } else if (report.command == Command::fix) {
@@ -87,8 +94,6 @@ Layout lay_out(const Report& report, bool whole) {
   } else if (report.command == Command::optimize) {
     layout.add({"", {"Run fix first, or allow soft placement."}});
   }
-  layout.add("Warnings", 10, report.with(Severity::warning),
-             [](const Finding* warning) { return warning->title; });
   if (report.output && report.output->written) {
     Section written{"", report.output->other_graphs};
     written.lines.insert(written.lines.begin(), "Wrote " + report.output->path);

@@ -35,6 +35,10 @@ struct Layout {
   }
 };
 
+inline std::string with_fix(const Finding& finding) {
+  return finding.fix.empty() ? finding.title : finding.title + " " + finding.fix;
+}
+
 Layout lay_out(const Report& report, bool whole);
 std::string to_text(const Layout& layout);
 

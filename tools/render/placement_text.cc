@@ -85,7 +85,9 @@ void add_problems(Layout& layout, const Report& report) {
                                  {},
                                  by_request ? kProblemsOfAKind : 10 * kProblemsOfAKind});
     std::vector<std::string>& lines = layout.sections[kind->second].lines;
-    lines.push_back(problem->title);
+    const size_t others = problem->nodes.size() - 1;
+    lines.push_back(problem->title +
+                    (others > 0 ? fmt::format(" The same goes for {} more.", others) : ""));
     if (const std::vector<std::string>& chain = problem->evidence; !chain.empty()) {
       const auto shown = std::span(chain).first(std::min(chain.size(), kLinksShown));
       const size_t more = chain.size() - shown.size();

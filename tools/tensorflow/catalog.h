@@ -23,6 +23,10 @@ class TensorFlowCatalog final : public Catalog {
  public:
   std::string version;  ///< Such as "2.14.0".
   std::string build;    ///< Such as "CUDA".
+  /// XLA's kernels for "CPU" and "GPU", whose `host_args` must be known when it compiles. A catalog
+  /// from an older placelab has none.
+  Catalog xla;
+  bool knows_xla = false;
 
   using Catalog::add;
   void add(Signature signature, OpFacts facts);

@@ -94,7 +94,7 @@ KernelDef read_kernel(Symbol op, const Json& entry) {
 }
 
 void add_op(TensorFlowCatalog& catalog, const std::string& name, const Json& entry) {
-  check_fields(entry, {"signature", "attrs", "host_only", "python", "kernels"});
+  check_fields(entry, {"signature", "attrs", "host_only", "python", "kernels", "xla"});
   const auto& text = entry.at("signature").get_ref<const std::string&>();
   Signature signature = Signature::parse(text);
   if (signature.op != name || to_string(signature) != text)
@@ -115,6 +115,10 @@ void add_op(TensorFlowCatalog& catalog, const std::string& name, const Json& ent
     facts.python_names.push_back(python);
   for (const Json& kernel : part<Json::array_t>(entry, "kernels"))
     catalog.add(read_kernel(signature.op, kernel));
+  for (const Json& kernel : part<Json::array_t>(entry, "xla")) {
+    catalog.xla.add(read_kernel(signature.op, kernel));
+    catalog.knows_xla = true;
+  }
   catalog.add(std::move(signature), std::move(facts));
 }
 

@@ -313,6 +313,8 @@ class Importer {
     node.device = Symbol(def.device());
     node.host_only =
         node.host_only || (def.has_experimental_type() && is_host_only(def.experimental_type()));
+    if (options_.xla && node.is_call() && (function.empty() || !*options_.xla))
+      node.attrs.set(Symbol("_XlaMustCompile"), *options_.xla);
     edit(function, node);
     wiring.add(std::move(node), kind->ports);
   }

@@ -38,6 +38,8 @@ struct ImportOptions {
   Edits edits;
   /// If false, only constants small enough to be shapes keep their values.
   bool all_constants = false;
+  /// True compiles every call at the top level, and false no call at all.
+  std::optional<bool> xla;
 };
 
 struct Imported {

@@ -195,7 +195,8 @@ def test_a_loop_keeps_only_what_holds_on_every_trip(write):
             function("step", body, ["longer:output:0", "root:y:0"], state, [FLOAT] * 2),
         ),
     )
-    once, often = (run_json("explain", path, *T4, "--loop-trips", trips) for trips in (1, 5))
+    flags = [*T4, "--fetch", "loop:0", "loop:1", "--loop-trips"]
+    once, often = (run_json("explain", path, *flags, trips) for trips in (1, 5))
     assert nodes(once)["loop"]["outputs"] == ["float32[?,3]", "float32[2,3]"]
     root = next(name for name in nodes(once) if name.endswith("/root"))
     assert nodes(often)[root]["flops"] == 5 * nodes(once)[root]["flops"] == 30

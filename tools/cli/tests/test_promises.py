@@ -8,7 +8,8 @@ from conftest import ROOT, devices, run, run_json
 from graphs import FLOAT, node, placeholder
 
 MODEL = """--json --tags --gpus --cpus --device --soft --tensorflow --catalog --machine --host
-    --signature --fetch --batch --input --loop-trips --html"""
+    --signature --fetch --batch --input --loop-trips --html --strict --deterministic --xla
+    --no-grappler"""
 FLAGS = {
     "explain": MODEL + " --node",
     "fix": MODEL + " -o --output",

@@ -8,6 +8,7 @@ from placelab._commands import assert_placement, explain, fix, ops, optimize
 from placelab._errors import Error, PlacementError
 from placelab._result import Result
 from placelab._session import Session
+from placelab._target import target
 
 __all__ = [
     "Error",
@@ -19,5 +20,6 @@ __all__ = [
     "fix",
     "ops",
     "optimize",
+    "target",
 ]
 __version__ = _core.version

@@ -1,13 +1,15 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from placelab import _core
 from placelab._errors import Error, PlacementError
 from placelab._models import prepare
 from placelab._result import Result
+from placelab._target import entered_gpus
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -16,12 +18,16 @@ Path = str | os.PathLike[str]
 
 
 class Options(TypedDict, total=False):
-    """The command line's options, and `training` for a compiled Keras model's training step."""
+    """The command line's options, and for a Keras model `step`, or `training` for step="train"."""
 
     gpus: int
     cpus: int
     devices: str | Sequence[str]
     soft: bool
+    strict: bool
+    deterministic: bool
+    xla: bool
+    grappler: bool
     tensorflow: str
     catalog: Path
     machine: Path
@@ -34,6 +40,7 @@ class Options(TypedDict, total=False):
     loop_trips: int
     html: Path
     training: bool
+    step: Literal["predict", "test", "train"]
 
 
 def _spelled(shape: Any) -> str:
@@ -54,14 +61,55 @@ def _run(name: str, model: Any, examples: Sequence[Any], options: Options, **own
         given[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
         if isinstance(given[key], str) and "\0" in given[key]:
             raise Error(f"{key} cannot have a null character")
-    data, is_path, entry = prepare(model, examples, options.get("training", False))
-    if entry:
+    if "devices" not in given and entered_gpus() is not None:
+        given.setdefault("gpus", entered_gpus())
+    if given.get("xla") in ("on", "off"):
+        given["xla"] = given["xla"] == "on"
+    step = given.get("step", "train" if given.get("training") else None)
+    if step not in (None, "predict", "test", "train") or (
+        given.get("training") and step != "train"
+    ):
+        raise TypeError("step is 'predict', 'test' or 'train', and training=True means the last")
+    found = prepare(model, examples, step, _count_gpus(given), given.get("xla"))
+    if found.entry:
         if "output" in given:
             raise TypeError("a function cannot be written. Save it as a SavedModel, and give that")
-        if not given.get("soft", True):
-            raise TypeError("a function is always placed softly")
-        given.update(entry=entry, soft=True)
-    return Result(*_core.run(name, data, is_path, given))
+        if "soft" in given:
+            given.setdefault("strict", not given["soft"])
+        given = {**found.options, **given, "entry": found.entry}
+        given["soft"] = not given["strict"]
+    if found.lost_auto:
+        under_xla = {
+            key: given[key] for key in options if key in given and key not in ("html", "machine")
+        }
+        given["keras_warnings"].append(_what_xla_changes(model, examples, under_xla))
+    return Result(*_core.run(name, found.data, found.is_path, given))
+
+
+def _count_gpus(given: Mapping[str, Any]) -> int:
+    """Those of this process on the target. A wrong number is for the command to refuse."""
+    named = re.findall(
+        r"(?i)(?:^|,)\W*(?:\w*device:)?(CPU|GPU|CUDA):(\d+)",
+        ",".join(map(str, given.get("devices", []))),
+    )
+    gpus = given.get("gpus", int(("CPU", "0") not in [(kind.upper(), id) for kind, id in named]))
+    counts = [int(id) + 1 for kind, id in named if kind.upper() != "CPU"]
+    return max([gpus, *counts]) if isinstance(gpus, int) else 1
+
+
+def _what_xla_changes(model: Any, examples: Sequence[Any], options: Any) -> tuple[str, str, str]:
+    compiled = _run("explain", model, examples, options | {"xla": True})
+    outcome = (
+        "would compile this step"
+        if compiled.runs
+        else "would fail. " + compiled.problems[0]["message"].removesuffix(".")
+    )
+    return (
+        "compiled_without_gpu",
+        "This model was compiled with no GPU in sight, so XLA is off here. On the "
+        f"target, jit_compile='auto' turns it on, and XLA {outcome}.",
+        "To see that step, compile the model inside placelab.target(), or give xla=True.",
+    )
 
 
 def explain(
@@ -100,7 +148,7 @@ def assert_placement(
     """Raise PlacementError unless the nodes that fit each pattern are on its device.
 
     A pattern such as "dense*/MatMul" is for a whole name, or for what follows any "/" in it. One
-    that fits no node fails too.
+    that fits no node fails too, and so does a step that will not run.
     """
     if not expected or not all(isinstance(s, str) and s for s in (*expected, *expected.values())):
         raise TypeError("give patterns and their devices, such as {'dense*/MatMul': 'GPU'}")

@@ -1,14 +1,13 @@
-"""Traces functions and Keras models, and wraps them in the graph that an eager call amounts to."""
+"""Traces functions, and wraps them in the graph that an eager call amounts to."""
 
 import re
-import sys
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
 
-from placelab._errors import Error
+from placelab._hooks import request_of
 
 # Constants up to this size may spell shapes, so their values matter.
 SMALL = 64
@@ -26,60 +25,15 @@ def as_specs(examples: Any) -> Any:
     return tf.nest.map_structure(spec, examples)
 
 
-def keras_step(model: Any, examples: Sequence[Any], training: bool) -> Any:
-    keras = sys.modules["keras"]
-    if keras.backend.backend() != "tensorflow":
-        raise Error(f"Keras is on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow.")
-    if training:
-        if getattr(model, "optimizer", None) is None:
-            raise Error("a training step needs a compiled model")
-        # A model with a step of its own, or with no loss to compile, may need no targets.
-        needs_targets = type(model).train_step is keras.Model.train_step and model.loss
-        if len(examples) < (2 if needs_targets else 1):
-            raise Error("a training step needs examples of the inputs and the targets")
-    if not examples:
-        try:
-            inputs = model.input if hasattr(model, "input") else model.inputs
-            if isinstance(inputs, list) and len(inputs) == 1:
-                inputs = inputs[0]
-            examples = [tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)]
-        except (AttributeError, ValueError) as error:
-            raise Error("this model does not know its inputs, so give an example") from error
-    # fit() and predict() do the same.
-    examples = tf.nest.map_structure(
-        lambda x: (
-            tf.TensorSpec(x.shape, keras.config.floatx())
-            if getattr(x, "dtype", None) == tf.float64
-            else x
-        ),
-        list(examples),
-    )
-    compiled = getattr(model, "jit_compile", False) is True
-
-    def train_step(*data: Any) -> Any:
-        return model.train_step(data)
-
-    def predict_step(*inputs: Any) -> Any:
-        return model(*inputs, training=False)
-
-    return tf.function(
-        train_step if training else predict_step, jit_compile=compiled
-    ).get_concrete_function(*examples)
-
-
-def trace(model: Any, examples: Sequence[Any], training: bool) -> Any:
+def trace(function: Any, examples: Sequence[Any]) -> Any:
     """A concrete function. Nothing runs, but variables that do not exist yet are made."""
-    examples = as_specs(list(examples))
-    if "keras" in sys.modules and isinstance(model, sys.modules["keras"].Layer):
-        return keras_step(model, examples, training)
-    if training:
-        raise TypeError("training=True is for a Keras model")
-    if hasattr(model, "function_def"):
+    if hasattr(function, "function_def"):
         if examples:
             raise TypeError("a concrete function has its inputs already")
-        return model
-    function = model if hasattr(model, "get_concrete_function") else tf.function(model)
-    return function.get_concrete_function(*examples)
+        return function
+    if not hasattr(function, "get_concrete_function"):
+        function = tf.function(function)
+    return function.get_concrete_function(*as_specs(list(examples)))
 
 
 def node_name(text: str) -> str:
@@ -94,15 +48,12 @@ def stand_in(captured: Any, variable: Any) -> Any:
     if variable is None and captured.dtype == tf.resource and len(held) == 1:
         name = re.search(r'ResourceHandle\(name="(.*?)(/\d+)?"', repr(captured))
         variable = SimpleNamespace(
-            device=captured.device,
             dtype=tf.as_dtype(held[0].dtype),
             shape=tf.TensorShape(held[0].shape),
             name=name[1] if name else "Variable",
         )
     if variable is not None:
-        # Without a GPU here, a variable that asked for CPU:0 looks like one that did not ask.
-        by_default = "GPU:0" if tf.config.list_logical_devices("GPU") else "CPU:0"
-        with tf.device(None if variable.device.endswith(by_default) else variable.device):
+        with tf.device(request_of(captured) or None):
             return tf.raw_ops.VarHandleOp(
                 dtype=variable.dtype, shape=variable.shape, name=node_name(variable.name)
             )

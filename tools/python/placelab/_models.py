@@ -2,10 +2,11 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from placelab._errors import Error
+from placelab._target import target
 
 
 class Model(NamedTuple):
@@ -13,6 +14,9 @@ class Model(NamedTuple):
     is_path: bool
     entry: str = ""
     """For a function, the node that calls it."""
+    options: Mapping[str, Any] = {}
+    """What this process and the live model say of the step."""
+    lost_auto: bool = False
 
 
 def serialize(model: Any) -> tuple[bytes, bool]:
@@ -42,15 +46,40 @@ def load_keras(path: Any) -> Any:
         raise Error(f"Keras cannot load {os.fspath(path)!r}: {error}") from error
 
 
-def prepare(model: Any, examples: Sequence[Any], training: bool) -> Model:
+def traced(
+    model: Any, examples: Sequence[Any], step: str | None, gpus: int, xla: bool | None
+) -> Model:
+    import tensorflow as tf
+
+    from placelab import _functions, _hooks, _keras
+
+    options: dict[str, Any] = {
+        "strict": not tf.config.get_soft_device_placement(),
+        "deterministic": _hooks.is_deterministic(),
+    }
+    lost_auto = False
+    with target(gpus):
+        if keras := _keras.library_of(model):
+            function, notes, lost_auto = _keras.trace(
+                keras, model, examples, step or "predict", gpus, xla
+            )
+            options["keras_warnings"] = notes
+        elif step:
+            raise TypeError("training=True and step= are for a Keras model")
+        else:
+            function = _functions.trace(model, examples)
+    graph, entry = _functions.as_call(function)
+    return Model(graph.SerializeToString(), False, entry, options, lost_auto)
+
+
+def prepare(
+    model: Any, examples: Sequence[Any], step: str | None, gpus: int, xla: bool | None
+) -> Model:
     if isinstance(model, str | os.PathLike) and os.fsdecode(model).endswith(".keras"):
         model = load_keras(model)
     # Whoever has such an object has imported TensorFlow.
     if callable(model) and ("tensorflow" in sys.modules or "keras" in sys.modules):
-        from placelab import _functions
-
-        graph, entry = _functions.as_call(_functions.trace(model, examples, training))
-        return Model(graph.SerializeToString(), False, entry)
-    if examples or training:
+        return traced(model, examples, step, gpus, xla)
+    if examples or step:
         raise TypeError("example inputs and training=True are for a function or a Keras model")
     return Model(*serialize(model))

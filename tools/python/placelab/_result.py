@@ -21,6 +21,8 @@ class Result:
     ) -> None:
         self._report = report
         self.placed: bool = not isinstance(report, _core.Report) or report.placed
+        self.runs: bool = not isinstance(report, _core.Report) or report.runs
+        """False if it is not placed, or will fail all the same."""
         self.model = model
         """After fix or optimize on a graph in memory: its bytes, with the changes."""
 

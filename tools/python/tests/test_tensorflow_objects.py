@@ -77,7 +77,7 @@ def test_a_keras_model_is_explained_and_left_as_it_was(tmp_path):
     training = placelab.assert_placement(
         model, {"gradient_tape/*/MatMul*": "GPU"}, X.astype(float), X[:, :1], training=True
     )
-    assert any(name.startswith("adam/") for name in devices(training))
+    assert any(name.startswith("adam") for name in devices(training))
     np.testing.assert_array_equal(before[0], model.get_weights()[0])
     assert model.optimizer.iterations == 0
 

@@ -18,6 +18,8 @@ void add_selection(Records& records);
 void add_sparse(Records& records);
 void add_special_functions(Records& records);
 void add_training(Records& records);
+/// To the records of all families.
+void add_refusals(Records& records);
 
 /// Adds them all, once. Whatever makes nodes of these ops calls it first. Thread-safe.
 void add_tensorflow_families();

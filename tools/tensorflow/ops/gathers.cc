@@ -93,9 +93,9 @@ void list_diff(const Op& op) {
 
 void add_gathers(Records& records) {
   using enum Trait;
-  records.add("StridedSliceGrad", spelled_by<0>, kMovement);
+  records.add("StridedSliceGrad", spelled_by<0>, kMovement, {Trait::dynamic_in_xla});
   records.add("Slice", slice, {"data movement", Family::streaming, output_only<2>, 0},
-              {reads_indices});
+              {reads_indices, dynamic_in_xla});
   records.add("Gather GatherV2", gather<false>,
               {"gather and scatter", Family::streaming, output_only<2>});
   records.add("ResourceGather", gather<true>,
@@ -129,14 +129,13 @@ void add_gathers(Records& records) {
     op.set(op.dims(0, 1), 1);
   });
   records.add("Where", [](const Op& op) { op.set({kUnknown, op.in(0).shape.rank()}); });
-  records.add(
-      "TopKV2",
-      [](const Op& op) {
-        Dims dims = op.dims(0);
-        dims[normal_axis(-1, dims.size())] = op.count(1);
-        for (const int port : {0, 1}) op.set(dims, port);
-      },
-      kReduction);
+  records.add("TopKV2",
+              [](const Op& op) {
+                Dims dims = op.dims(0);
+                dims[normal_axis(-1, dims.size())] = op.count(1);
+                for (const int port : {0, 1}) op.set(dims, port);
+              },
+              kReduction, {dynamic_in_xla});
   records.add("InTopK LowerBound UpperBound", like<1>);
   records.add("InTopKV2", like<1>, kReduction);
   records.add("ResourceGatherNd", nullptr,

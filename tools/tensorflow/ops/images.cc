@@ -57,8 +57,7 @@ void add_images(Records& records) {
   records.add("DecodeJpeg DecodePng DecodeBmp DecodeJxl",
               [](const Op& op) { op.set({kUnknown, kUnknown, channels(op)}); });
   records.add("DecodeGif", [](const Op& op) { op.set({kUnknown, kUnknown, kUnknown, 3}); });
-  records.add("DecodeWebP",
-              [](const Op& op) { op.set({kUnknown, kUnknown, kUnknown, channels(op)}); });
+  records.add("DecodeWebP", [](const Op& /*op*/) {});  // Its rank depends on the file's kind.
   records.add("DecodeImage", [](const Op& op) {
     if (!op.flag("expand_animations")) op.set({kUnknown, kUnknown, channels(op)});
   });

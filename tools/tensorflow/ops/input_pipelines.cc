@@ -52,7 +52,7 @@ void add_input_pipelines(Records& records) {
       "ParallelInterleaveDatasetV4 ParallelMapDataset ParallelMapDatasetV2 "
       "ScanDataset TakeWhileDataset",
       dataset, {}, {input_pipeline, makes_dataset, remote_resources});
-  records.add("ReduceDataset", nullptr, {}, {input_pipeline, makes_dataset, remote_resources});
+  records.add("ReduceDataset", nullptr, {}, {makes_dataset, remote_resources});
   records.add("RegisterDataset RegisterDatasetV2", scalars, {}, {input_pipeline});
   records.add_pattern("*Dataset *DatasetV[0-9] DatasetFromGraph", dataset, {},
                       {input_pipeline, makes_dataset});

@@ -1,4 +1,5 @@
 // Einsum, factorisations, Fourier transforms and running sums.
+#include "core/ops/shape_math.h"
 #include "tools/tensorflow/ops/einsum.h"
 #include "tools/tensorflow/ops/families.h"
 
@@ -45,9 +46,21 @@ void real_fft(const Op& op) {
   op.set(dims);
 }
 
+void batch_matmul(const Op& op) {
+  const Dims a = op.dims(0);
+  const Dims b = op.dims(1);
+  need(a.size() >= 2 && b.size() >= 2);
+  const auto batch = [](const Dims& dims) { return Shape(std::span(dims).first(dims.size() - 2)); };
+  Shape shape = broadcast_shape(batch(a), batch(b));
+  shape.push_back(a.end()[op.flag("adj_x") ? -1 : -2]);
+  shape.push_back(b.end()[op.flag("adj_y") ? -2 : -1]);
+  op.out().shape = shape;
+}
+
 }  // namespace
 
 void add_linear_algebra(Records& records) {
+  records.add("BatchMatMul BatchMatMulV2 BatchMatMulV3", batch_matmul, kProduct);
   records.add("Cumsum Cumprod", like<0>, kReduction);
   records.add(
       "MatrixInverse Cholesky FFT IFFT FFT2D IFFT2D FFT3D IFFT3D CumulativeLogsumexp "

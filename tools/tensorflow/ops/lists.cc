@@ -52,7 +52,7 @@ void add_lists(Records& records) {
           item_of(op.contents(2), op.node.attrs.get<Shape>("element_shape")).shape);
   });
   records.add("EmptyTensorList", [](const Op& op) { op.set_contents(unfilled(op.spelled(0), 0)); },
-              kFree, {on_list});
+              kFree, {starts_list, on_list});
   records.add("TensorListReserve",
               [](const Op& op) { op.set_contents(unfilled(op.spelled(0), op.count(1))); }, kFree,
               {on_list});

@@ -132,6 +132,15 @@ void pool_work(const Work& work) {
     work.cost.flops *= static_cast<double>(std::max<std::int64_t>(size, 1));
 }
 
+void cudnn_rnn(const Op& op) {
+  const Dims input = op.dims(0, 3);
+  op.set({input[0], input[1],
+          times(op.dims(1, 3)[2], op.text("direction") == "bidirectional" ? 2 : 1)});
+  op.out(1).shape = op.in(1).shape;
+  op.out(2).shape = op.text("rnn_mode") == "lstm" ? op.in(1).shape : Shape();
+  no_scratch_from(op, 3);
+}
+
 }  // namespace
 
 void add_networks(Records& records) {
@@ -184,16 +193,9 @@ void add_networks(Records& records) {
               {"softmax", Family::transcendental, with_second_pass, 5});
   records.add("SparseSoftmaxCrossEntropyWithLogits", cross_entropy<true>,
               {"softmax", Family::transcendental, with_second_pass, 5});
-  records.add("CudnnRNN CudnnRNNV2 CudnnRNNV3",
-              [](const Op& op) {
-                const Dims input = op.dims(0, 3);
-                op.set({input[0], input[1],
-                        times(op.dims(1, 3)[2], op.text("direction") == "bidirectional" ? 2 : 1)});
-                op.out(1).shape = op.in(1).shape;
-                op.out(2).shape = op.text("rnn_mode") == "lstm" ? op.in(1).shape : Shape();
-                no_scratch_from(op, 3);
-              },
-              {"recurrent cells", Family::matmul, recur<0, 3, false>});
+  constexpr CostRule kCudnn{"recurrent cells", Family::matmul, recur<0, 3, false>};
+  records.add("CudnnRNN CudnnRNNV2", cudnn_rnn, kCudnn);
+  records.add("CudnnRNNV3", cudnn_rnn, kCudnn, {Trait::takes_lengths});
   records.add("CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3",
               [](const Op& op) {
                 for (int port = 0; port < 4; ++port) op.out(port).shape = op.in(port).shape;

@@ -7,11 +7,11 @@ void add_random(Records& records) {
   records.add(
       "RandomUniform RandomUniformInt StatelessRandomUniform StatelessRandomUniformV2 "
       "StatelessRandomUniformInt StatelessRandomUniformIntV2",
-      spelled_by<0>, {"random numbers", Family::transcendental, draw<4>});
+      spelled_by<0>, {kRandomNumbers, Family::transcendental, draw<4>});
   records.add(
       "TruncatedNormal StatelessRandomNormal StatelessRandomNormalV2 StatelessTruncatedNormal "
       "StatelessTruncatedNormalV2",
-      spelled_by<0>, {"random numbers", Family::transcendental, draw<25>});
+      spelled_by<0>, {kRandomNumbers, Family::transcendental, draw<25>});
   records.add(
       "StatelessRandomGammaV2 StatelessRandomGammaV3 StatelessRandomPoisson "
       "StatelessRandomBinomial StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 "

@@ -54,7 +54,19 @@ void concat(const Op& op) {
       dims[d] = d == axis ? plus(dims[d], part[d]) : std::max(dims[d], part[d]);
   }
   op.set(dims);
-  if (axis == 0) append_values(op, first, count);
+  if (axis == 0) return append_values(op, first, count);
+  // The gradient of Slice puts its paddings side by side.
+  need(rank == 2 && op.out().shape.elements() > 0 && op.out().shape.elements() <= kMaxValues);
+  std::vector<double> values;
+  for (std::int64_t row = 0; row < dims[0]; ++row) {
+    for (int port = first; port < first + count; ++port) {
+      need(op.dims(port, 2)[0] == dims[0]);
+      const std::int64_t width = op.dims(port, 2)[1];
+      const std::vector<double> part = op.values(port);
+      values.insert(values.end(), part.begin() + row * width, part.begin() + (row + 1) * width);
+    }
+  }
+  op.out().values = std::move(values);
 }
 
 void concat_offset(const Op& op) {
@@ -177,10 +189,17 @@ void add_rearranging(Records& records) {
                 view(op, dims);
               },
               kView, {Trait::reads_indices});
+  records.add(
+      "EnsureShape",
+      [](const Op& op) {
+        op.out() = op.in(0);
+        op.out().shape = refined(op.in(0).shape, op.node.attrs.get<Shape>("shape"));
+      },
+      kView);
   records.add("Pack", pack, kMovement);
   records.add("Unpack", unpack, kMovement);
   records.add("Concat", concat<true>, kMovement);
-  records.add("ConcatV2", concat<false>, kMovement);
+  records.add("ConcatV2", concat<false>, kMovement, {Trait::concatenates});
   records.add("ConcatOffset", concat_offset, kMovement);
   records.add("Split", split<true>, kMovement);
   records.add("SplitV", split<false>, kMovement);

@@ -1,7 +1,8 @@
-// Elementwise ops with more than two inputs.
+// Ops that choose among values, or that take more than two.
 #include <algorithm>
 #include <cmath>
 
+#include "core/ops/shape_math.h"
 #include "tools/tensorflow/ops/families.h"
 
 namespace placelab::records {
@@ -35,6 +36,10 @@ void add_all(const Op& op) {
 
 void add_selection(Records& records) {
   using enum Trait;
+  records.add(
+      "ArgMax ArgMin",
+      [](const Op& op) { op.out().shape = reduced_shape(op.in(0).shape, op.indices(1), false); },
+      kReduction);
   records.add("Select", select<false>, kCheap, {in_place});
   records.add("SelectV2", select<true>, kCheap, {in_place});
   records.add("AddN", add_all, kCheap, {in_place});

@@ -33,6 +33,13 @@ void update(const Work& work) {
 }  // namespace
 
 void add_training(Records& records) {
+  records.add("VariableShape",
+              [](const Op& op) {
+                const Shape& held = op.contents(0).declared;
+                op.out().shape = Shape::unknown(1);
+                if (held.has_rank()) op.set_vector({held.begin(), held.end()});
+              },
+              kFree, {Trait::folds_from_shape});
   using enum Trait;
   records.add(
       "NcclAllReduce NcclBroadcast NcclReduce CollectiveReduce CollectiveReduceV2 "

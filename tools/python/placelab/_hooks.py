@@ -1,0 +1,197 @@
+"""Makes TensorFlow and Keras see GPUs that are not here, by replacing what they ask."""
+
+import contextlib
+import functools
+import importlib
+import random
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.ops import resource_variable_ops
+
+from placelab._errors import Error
+
+# What is noted on a variable's handle, and on a model. Both outlast the target.
+REQUEST = "_placelab_request"
+COMPILED_FOR_TARGET = "_placelab_compiled_for_target"
+
+
+def moved(library: Any, what: str) -> Error:
+    return Error(
+        f"{library.__name__} {library.__version__} has moved {what}, so placelab cannot tell what "
+        "it would do on the target. Trace the step on that machine, and give its SavedModel.",
+        "Unimplemented",
+    )
+
+
+@contextlib.contextmanager
+def replaced(library: Any, owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    original = vars(owner).get(name)
+    if original is None:
+        raise moved(library, name)
+    setattr(owner, name, wrap(original))
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def with_gpus(gpus: int, make: Any, name: str) -> Callable[[Any], Any]:
+    def wrap(original: Any) -> Any:
+        def listed(self: Any, device_type: str | None = None) -> list[Any]:
+            others = [d for d in original(self, device_type) if d.device_type != "GPU"]
+            wanted = device_type in (None, "GPU")
+            return others + [make(f"/{name}:GPU:{i}", "GPU") for i in range(gpus * wanted)]
+
+        return listed
+
+    return wrap
+
+
+def for_real_cards(original: Any) -> Any:
+    """Scripts begin by setting up each card that is listed, and ours need nothing."""
+
+    def set_up(self: Any, devices: Any, *rest: Any, **more: Any) -> Any:
+        given = devices if isinstance(devices, list) else [devices]
+        if all(device in self._physical_devices for device in given):
+            return original(self, devices, *rest, **more)
+        return None
+
+    return set_up
+
+
+def noting_requests(original: Any) -> Any:
+    """Here every variable lands on the CPU, and so forgets what it asked for."""
+
+    def make_handle(*args: Any, **kwargs: Any) -> Any:
+        handle = original(*args, **kwargs)
+        if tf.executing_eagerly():
+            setattr(handle, REQUEST, context.context().device_name)
+        return handle
+
+    return make_handle
+
+
+def as_on_target(gpus: int) -> Callable[[Any], Any]:
+    """A variable's device. An optimizer makes its own variables on that."""
+
+    def wrap(original: Any) -> Any:
+        def device(variable: Any) -> Any:
+            here, handle = original.fget(variable), variable._handle
+            if not is_eager(handle):
+                return here
+            wanted = tf.DeviceSpec.from_string(request_of(handle) or "/device:GPU:0")
+            exists = wanted.device_type == "GPU" and (wanted.device_index or 0) < gpus
+            if not exists or variable.dtype in (tf.int32, tf.string):
+                return here
+            return tf.DeviceSpec.from_string(here).make_merged_spec(wanted).to_string()
+
+        return property(device)
+
+    return wrap
+
+
+def is_eager(tensor: Any) -> bool:
+    return isinstance(tensor, tf.__internal__.EagerTensor)
+
+
+def request_of(handle: Any) -> str:
+    """The device that a variable asked for, or nothing."""
+    # One that was made outside a target looks the same whether it asked for its device or not.
+    by_default = handle.device.endswith("GPU:0" if has_real_gpu() else "CPU:0")
+    return str(getattr(handle, REQUEST, "" if by_default else handle.device))
+
+
+def noting_compiles(original: Any) -> Any:
+    def compile_model(self: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(self, *args, **kwargs)
+        object.__setattr__(self, COMPILED_FOR_TARGET, True)
+        return result
+
+    return compile_model
+
+
+def forget_devices() -> None:
+    """Keras keeps some answers about the machine."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("keras.src.backend.tensorflow"):
+            for value in vars(module).values():
+                if isinstance(value, functools._lru_cache_wrapper):
+                    value.cache_clear()
+
+
+def keras_3() -> Any:
+    """Keras 3 with TensorFlow under it, or else None."""
+    try:
+        keras = importlib.import_module("keras")
+    except ImportError:
+        return None
+    is_ours = keras.__version__[0] != "2" and keras.backend.backend() == "tensorflow"
+    return keras if is_ours else None
+
+
+@contextlib.contextmanager
+def keeping_seeds() -> Iterator[None]:
+    """Making a layer draws seeds, which would change the weights of the user's next one."""
+    state = random.getstate()
+    try:
+        yield
+    finally:
+        random.setstate(state)
+
+
+@keeping_seeds()
+def check_keras_agrees(keras: Any, gpus: int) -> None:
+    """It must ask TensorFlow in the ways that are replaced."""
+    if not tf.distribute.has_strategy() and not is_deterministic():
+        model = keras.Sequential(name="probe")
+        model.compile(None, jit_compile="auto")
+        if bool(model.jit_compile) != (gpus > 0):
+            raise moved(keras, "its choice of jit_compile")
+    if keras.layers.LSTM(1, name="probe").supports_jit == (gpus > 0):
+        raise moved(keras, "its choice of cuDNN")
+
+
+def has_real_gpu() -> bool:
+    return any("GPU:" in name for name in context.context().devices() or [])
+
+
+def is_deterministic() -> bool:
+    return bool(sys.modules["tensorflow.python.framework.config"].is_op_determinism_enabled())
+
+
+@contextlib.contextmanager
+def seeing(gpus: int) -> Iterator[None]:
+    # Keras is imported first: if that happened inside, it could not be hooked.
+    keras = keras_3()
+    physical = with_gpus(gpus, tf.config.PhysicalDevice, "physical_device")
+    hooks: list[tuple[Any, Any, str, Callable[[Any], Any]]] = [
+        (tf, context.Context, "list_physical_devices", physical),
+        (tf, context.Context, "get_visible_devices", physical),
+        (
+            tf,
+            context.Context,
+            "list_logical_devices",
+            with_gpus(gpus, tf.config.LogicalDevice, "device"),
+        ),
+        (tf, context.Context, "num_gpus", lambda _: lambda _self: gpus),
+        (tf, context.Context, "set_memory_growth", for_real_cards),
+        (tf, context.Context, "set_visible_devices", for_real_cards),
+        (tf, context.Context, "set_logical_device_configuration", for_real_cards),
+        (tf, resource_variable_ops, "_variable_handle_from_shape_and_dtype", noting_requests),
+        (tf, resource_variable_ops.BaseResourceVariable, "device", as_on_target(gpus)),
+    ]
+    if keras:
+        trainer = next(kind for kind in keras.Model.__mro__ if "compile" in vars(kind))
+        hooks.append((keras, trainer, "compile", noting_compiles))
+    with contextlib.ExitStack() as stack:
+        stack.callback(forget_devices)
+        for hook in hooks:
+            stack.enter_context(replaced(*hook))
+        forget_devices()
+        if keras:
+            check_keras_agrees(keras, gpus)
+        yield

@@ -1,0 +1,175 @@
+"""The step that Keras would run on the target, and what only the live model says about it."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from placelab._errors import Error
+from placelab._functions import as_specs
+from placelab._hooks import COMPILED_FOR_TARGET, has_real_gpu, is_deterministic, keeping_seeds
+
+
+class Note(NamedTuple):
+    code: str
+    title: str
+    fix: str
+
+
+class Step(NamedTuple):
+    function: Any
+    notes: list[Note]
+    lost_auto: bool
+    """It was compiled where there is no GPU, and on the target "auto" would have meant XLA."""
+
+
+def library_of(model: Any) -> Any:
+    """Keras 3 or Keras 2, if the model is one of its layers; or else None."""
+    found = (sys.modules.get(name) for name in ("keras", "tf_keras"))
+    return next((k for k in found if k is not None and isinstance(model, k.layers.Layer)), None)
+
+
+def rules_out_cudnn(layer: Any) -> list[str]:
+    """The options of an LSTM or a GRU, as a user would have written them."""
+    config = layer.get_config()
+    needs = {
+        **{"activation": "tanh", "recurrent_activation": "sigmoid", "recurrent_dropout": 0},
+        **{"unroll": False, "use_bias": True, "reset_after": True},
+    }
+    found = [f"{k}={config[k]!r}" for k, value in needs.items() if config.get(k, value) != value]
+    return found + ["use_cudnn=False"] * (getattr(layer, "use_cudnn", True) is False)
+
+
+def cudnn_notes(keras: Any, layers: Sequence[Any]) -> Iterator[Note]:
+    for layer in layers:
+        if isinstance(layer, keras.layers.LSTM | keras.layers.GRU):
+            causes, fix = " and ".join(rules_out_cudnn(layer)), "Leave that at its default."
+        elif isinstance(getattr(layer, "cell", None), keras.layers.LSTMCell | keras.layers.GRUCell):
+            causes, fix = "its being an RNN of a cell", "Use layers.LSTM or layers.GRU."
+        else:
+            continue
+        if causes:
+            title = f"The layer '{layer.name}' does not use cuDNN because of {causes}"
+            yield Note("no_cudnn", f"{title}, and is many times slower for it.", fix)
+
+
+@keeping_seeds()
+def keeps_xla_off(keras: Any, layer: Any) -> bool:
+    """A recurrent layer decides when it is made, which may have been outside the target."""
+    if isinstance(layer, keras.layers.LSTM | keras.layers.GRU):
+        config = layer.get_config()
+        kind = keras.layers.LSTM if isinstance(layer, keras.layers.LSTM) else keras.layers.GRU
+        keys = ("activation", "recurrent_activation", "use_bias", "unroll", "reset_after")
+        twin = kind(1, name="probe", **{key: config[key] for key in keys if key in config})
+        return not twin.supports_jit and getattr(layer, "use_cudnn", True) is not False
+    return not layer.supports_jit
+
+
+def choose_xla(
+    keras: Any, model: Any, layers: Sequence[Any], gpus: int
+) -> tuple[bool, bool, list[Note]]:
+    """Whether the step is compiled, whether "auto" was lost, and why XLA is off."""
+    chosen = getattr(model, "_jit_compile", False)  # None until Keras 3 has decided.
+    if not isinstance(model, keras.Model) or not hasattr(model, "supports_jit"):
+        return bool(chosen), False, []
+    blockers = [layer for layer in layers if keeps_xla_off(keras, layer)]
+    possible = not blockers and not is_deterministic()
+    by_default = possible and gpus > 0 and model._distribute_strategy is None
+    if not getattr(model, "compiled", False) and not chosen:
+        chosen = by_default
+    notes = [
+        Note(
+            "no_xla",
+            f"Keras turns XLA off for the whole model, because of the layer '{layer.name}'.",
+            "Apply that layer in the tf.data pipeline instead.",
+        )
+        for layer in blockers
+        # cuDNN is faster than XLA would be, and where it is ruled out another note says so.
+        if gpus > 0 and not isinstance(layer, keras.layers.RNN)
+    ]
+    elsewhere = not vars(model).get(COMPILED_FOR_TARGET) and not has_real_gpu()
+    lost_auto = by_default and not chosen and elsewhere and not model.run_eagerly
+    return bool(chosen) and possible, lost_auto, notes
+
+
+def input_specs(keras: Any, model: Any, examples: Sequence[Any]) -> list[Any]:
+    if not examples:
+        try:
+            inputs = model.input if hasattr(model, "input") else model.inputs
+            if isinstance(inputs, list) and len(inputs) == 1:
+                inputs = inputs[0]
+            examples = [tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)]
+        except (AttributeError, TypeError, ValueError) as error:
+            raise Error("this model does not know its inputs, so give an example") from error
+
+    def narrowed(x: Any) -> Any:  # As fit() and predict() do.
+        is_wide = getattr(x, "dtype", None) == tf.float64
+        return tf.TensorSpec(x.shape, keras.backend.floatx()) if is_wide else x
+
+    return list(tf.nest.map_structure(narrowed, as_specs(list(examples))))
+
+
+def share_of_batch(specs: list[Any], replicas: int) -> list[Any]:
+    def share(x: Any) -> Any:
+        if not isinstance(x, tf.TensorSpec | tf.Tensor) or not x.shape.rank or x.shape[0] is None:
+            return x
+        return tf.TensorSpec([-(-x.shape[0] // replicas), *x.shape[1:]], x.dtype)
+
+    return list(tf.nest.map_structure(share, specs))
+
+
+@contextlib.contextmanager
+def left_as_they_were(layers: Sequence[Any]) -> Iterator[None]:
+    """A layer that has once used cuDNN keeps XLA off from then on."""
+    before = [(layer, layer.supports_jit) for layer in layers if hasattr(layer, "supports_jit")]
+    try:
+        yield
+    finally:
+        for layer, supports_jit in before:
+            layer.supports_jit = supports_jit
+
+
+def trace(
+    keras: Any, model: Any, examples: Sequence[Any], step: str, gpus: int, xla: bool | None
+) -> Step:
+    """`step` is "predict", "test" or "train". `xla` overrules the model's own choice."""
+    if (backend := keras.backend.backend()) != "tensorflow":
+        raise Error(f"Keras is on {backend}. Set KERAS_BACKEND=tensorflow.")
+    if step != "predict":
+        name = f"a {'training' if step == 'train' else step} step"
+        if getattr(model, "optimizer", None) is None and not (
+            step == "test" and getattr(model, "loss", None)
+        ):
+            raise Error(f"{name} needs a compiled model")
+        # A model with a step of its own, or with no loss to compile, may need no targets.
+        is_stock = getattr(type(model), f"{step}_step") is getattr(keras.Model, f"{step}_step")
+        if len(examples) < (2 if is_stock and model.loss else 1):
+            raise Error(f"{name} needs examples of the inputs and the targets")
+    specs = input_specs(keras, model, examples)
+    layers = list(model._flatten_layers())
+    compiled, lost_auto, notes = choose_xla(keras, model, layers, gpus)
+    notes += cudnn_notes(keras, layers if gpus else [])
+
+    def one_step(*data: Any) -> Any:
+        if step == "predict" and (len(data) != 1 or not isinstance(model, keras.Model)):
+            return model(*data, training=False)
+        return getattr(model, f"{step}_step")(data)
+
+    strategy = getattr(model, "distribute_strategy", None) or tf.distribute.get_strategy()
+    replicas = strategy.num_replicas_in_sync
+
+    def on_each_replica(*shares: Any) -> Any:
+        def own(context: Any) -> Any:
+            return shares[context.replica_id_in_sync_group]
+
+        data = strategy.experimental_distribute_values_from_function(own)
+        return strategy.experimental_local_results(strategy.run(one_step, args=tuple(data)))
+
+    body = on_each_replica if replicas > 1 else one_step
+    body.__name__ = f"{step}_step"
+    function = tf.function(body, jit_compile=compiled if xla is None else xla)
+    with left_as_they_were(layers), strategy.scope() if replicas > 1 else contextlib.nullcontext():
+        given = [share_of_batch(specs, replicas)] * replicas if replicas > 1 else specs
+        return Step(function.get_concrete_function(*given), notes, lost_auto and xla is None)
