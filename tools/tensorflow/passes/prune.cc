@@ -97,8 +97,10 @@ class Pruner {
 
   void mark(Body& body) {
     for (NodeId id = 0; id < body.graph.size(); ++id) {
-      if (!body.nodes[id] && !body.graph[id].op.is(Trait::argument, Trait::result))
-        body.placed(id).fate = Fate::pruned;
+      if (body.nodes[id] || body.graph[id].op.is(Trait::argument, Trait::result)) continue;
+      // What was folded on the way to a constant stays so, unless it would count as much memory.
+      FlatNode& node = body.placed(id);
+      if (node.fate != Fate::folded || node.op.is(Trait::fills)) node.fate = Fate::pruned;
     }
     for (const auto& [id, inner] : body.site.expansions) {
       for (int port = 0; port < std::ssize(inner.merges); ++port) {
