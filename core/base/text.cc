@@ -4,6 +4,7 @@
 
 #include <array>
 #include <charconv>
+#include <cmath>
 
 namespace placelab {
 
@@ -44,7 +45,7 @@ std::string bytes_text(double bytes) {
 }
 
 std::string time_text(double time_us) {
-  if (time_us < 0.9995) return fmt::format("{:.3g} ns", 1e3 * time_us);
+  if (time_us < 0.9995) return fmt::format("{:.3g} ns", std::round(1e5 * time_us) / 100);
   if (time_us < 999.5) return fmt::format("{:.3g} µs", time_us);
   return time_us < 999'500 ? fmt::format("{:.3g} ms", time_us / 1e3)
                            : fmt::format("{:.2f} s", time_us / 1e6);

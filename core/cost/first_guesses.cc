@@ -49,9 +49,8 @@ RunningSums running_sums(const TaskGraph& graph, const std::vector<int>& first,
 Schedule pipeline(const TaskGraph& graph) {
   // The host comes last, for whatever fits nowhere else.
   std::vector<int> stages;
-  for (int p = 1; p < graph.machine.size(); ++p) {
+  for (int p = 1; p < graph.machine.size(); ++p)
     if (graph.machine.processors[p].home == p) stages.push_back(p);
-  }
   stages.push_back(0);
   Schedule schedule = all_on(graph, stages.front());
   if (stages.size() == 1) return schedule;

@@ -37,9 +37,8 @@ class Comparison {
         target_(placement.target),
         profile_(profile),
         step_(tasks_after_passes(placement, plan.request, profile, options)) {
-    for (size_t i = 0; i < options.capacity_bytes.size(); ++i) {
+    for (size_t i = 0; i < options.capacity_bytes.size(); ++i)
       step_.graph.machine.processors[i].capacity_bytes = options.capacity_bytes[i];
-    }
     placed_ = price(step_.placed);
   }
 
@@ -85,9 +84,8 @@ class Comparison {
     Placement result = placement_;
     const Price chosen = price(schedule);
     std::vector<int> tasks(placement_.nodes.size(), -1);
-    for (int task = 0; task < step_.graph.size(); ++task) {
+    for (int task = 0; task < step_.graph.size(); ++task)
       if (step_.task_nodes[task] != kNoNode) tasks[step_.task_nodes[task]] = task;
-    }
     const auto device_of = [&](NodeId node) {
       const int group = step_.node_groups[node];
       return group < 0 ? placement_.nodes[node].device : schedule.processors[group];

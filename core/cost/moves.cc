@@ -26,9 +26,8 @@ int Moves::some_size(int limit) {
 int Moves::some_task(const Schedule& schedule) {
   int task = below(graph_.size());
   for (int tries = below(2) * 30; tries > 0; --tries, task = below(graph_.size())) {
-    for (const int other : neighbours_[task]) {
+    for (const int other : neighbours_[task])
       if (processor_of(schedule, other) != processor_of(schedule, task)) return task;
-    }
   }
   return task;
 }

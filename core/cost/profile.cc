@@ -105,9 +105,8 @@ class Reader {
   Section section(const char* name) {
     Reader reader(take(name), name);
     Section section{{reader.optional_text("name"), reader.optional_text("source")}};
-    for (const Json& field : reader.has("assumed") ? reader.take("assumed") : Json::array()) {
+    for (const Json& field : reader.has("assumed") ? reader.take("assumed") : Json::array())
       section.assumed.push_back(reader.text(field, "assumed"));
-    }
     fields(section, reader);
     reader.finish();
     return section;
@@ -165,9 +164,8 @@ std::vector<std::string> builtin_profiles() {
 }
 
 Profile load_profile(const std::string& name_or_path) {
-  for (const auto& [name, json] : kBuiltinProfiles) {
+  for (const auto& [name, json] : kBuiltinProfiles)
     if (name == name_or_path) return parse_profile(json);
-  }
   try {
     return parse_profile(read_text_file(name_or_path, 1 << 20));
   } catch (const Error& error) {

@@ -31,9 +31,8 @@ class Search {
           std::min<std::int64_t>(trials_, 20'000 * std::ssize(graph_.groups));
       const std::int64_t rounds =
           std::clamp<std::int64_t>(trials / (200 * std::ssize(graph_.groups)), 1, 24);
-      for (std::int64_t round = 0; round < rounds; ++round) {
+      for (std::int64_t round = 0; round < rounds; ++round)
         anneal(round % 2 == 0 ? best_ : starts[round / 2 % starts.size()], trials / rounds);
-      }
     }
     if (options_.baseline) return_to(*options_.baseline);
     return best_;

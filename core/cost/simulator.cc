@@ -19,6 +19,7 @@ class Simulator::Ledger {
   Ledger(size_t tensors, std::vector<double>& peaks)
       : held_(tensors, -1), in_use_(peaks), peaks_(peaks), peak_times_(peaks.size()) {}
 
+  double in_use(int memory) const { return in_use_[memory]; }
   bool has(int tensor) const { return held_[tensor] >= 0; }
   bool alone_in(int tensor, double bytes) const {
     return buffers_[held_[tensor]].holders == 1 && buffers_[held_[tensor]].bytes == bytes;
@@ -148,9 +149,8 @@ double Simulator::time_us(const Schedule& schedule, double give_up_us) {
   queues_.assign(width_, 0);
   channels_.assign(width_, 0);
   arrival_.assign(graph_.values.size() * width_, kNotThere);
-  for (size_t i = 0; i < graph_.values.size() && graph_.values[i].producer < 0; ++i) {
+  for (size_t i = 0; i < graph_.values.size() && graph_.values[i].producer < 0; ++i)
     arrival_[i * width_ + made_in_[i]] = 0;
-  }
   double length = 0;
   auto mark = graph_.marks.begin();
   for (int id = 0; id < graph_.size(); ++id) {
@@ -221,7 +221,7 @@ void Simulator::find_last_uses(const Schedule& schedule) {
   for (const int value : graph_.kept) last_use_[value * width_ + made_in_[value]] = INT_MAX;
 }
 
-Simulator::Ledger Simulator::count_bytes(const Schedule& schedule) {
+Simulator::Ledger Simulator::count_bytes(const Schedule& schedule, int watched, std::vector<double>* log) {
   peaks_.assign(width_, 0);
   for (const TaskGraph::Task& task : graph_.tasks) {
     // A constant lies where its output does.
@@ -277,6 +277,7 @@ Simulator::Ledger Simulator::count_bytes(const Schedule& schedule) {
       }
     }
     if (!task.outputs.empty()) ledger.borrow(made_in_[task.outputs[0]], task.temporary_bytes);
+    if (log != nullptr) log->push_back(ledger.in_use(watched));
     for (const TaskGraph::Input& input : task.inputs) release_by(wanted(input), moment);
     for (const int output : task.outputs) release_by(made(output), moment);
     moment += 2;
@@ -301,13 +302,18 @@ std::vector<std::pair<int, double>> Simulator::peak_values(const Schedule& sched
   return values;
 }
 
+std::vector<double> Simulator::history(const Schedule& schedule, int memory) {
+  std::vector<double> bytes;
+  count_bytes(schedule, memory, &bytes);
+  return bytes;
+}
+
 double Simulator::excess_bytes(const Schedule& schedule) {
   if (always_fits_) return 0;
   peak_bytes(schedule);
   double excess = 0;
-  for (int i = 0; i < width_; ++i) {
+  for (int i = 0; i < width_; ++i)
     excess += std::max(0.0, peaks_[i] - graph_.machine.processors[i].capacity_bytes);
-  }
   return excess;
 }
 

@@ -51,6 +51,8 @@ class Simulator {
   const std::vector<double>& peak_bytes(const Schedule& schedule);
   /// Each value that is in `memory` at its peak, with its bytes. Values that share them count once.
   std::vector<std::pair<int, double>> peak_values(const Schedule& schedule, int memory);
+  /// The bytes in `memory` as each task runs.
+  std::vector<double> history(const Schedule& schedule, int memory);
   /// The sum of what each memory lacks.
   double excess_bytes(const Schedule& schedule);
 
@@ -65,7 +67,7 @@ class Simulator {
   void repeat(const TaskGraph::Mark& mark);
   void find_last_uses(const Schedule& schedule);
   class Ledger;
-  Ledger count_bytes(const Schedule& schedule);
+  Ledger count_bytes(const Schedule& schedule, int watched = 0, std::vector<double>* log = nullptr);
 
   const TaskGraph& graph_;
   int width_;

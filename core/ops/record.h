@@ -49,6 +49,7 @@ enum class Trait : std::uint8_t {
   floats_only,
   numbers_only,
   in_place,       ///< It writes over an input of the output's size, if that is free.
+  gathers,        ///< It reads some rows of its first input.
   reads_indices,  ///< The host must first work out a shape from its inputs' values.
 
   // Variables.
