@@ -22,7 +22,8 @@ placelab_precompile(placelab_tools)
 
 placelab_embed(builtin_catalogs.h kBuiltinCatalogs
   tensorflow/catalogs/2.22.json tensorflow/catalogs/2.14.json)
-placelab_embed(builtin_pages.h kBuiltinPages render/page.html)
+placelab_embed(builtin_pages.h kBuiltinPages render/page.html render/pictures.js)
+placelab_embed(builtin_keras.h kBuiltinKeras tensorflow/catalogs/keras.json)
 target_include_directories(placelab_tools SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 placelab_tests(tool_tests ${tests})

@@ -21,13 +21,26 @@ void find_bodies(Report& report);
 /// The time, the memory and what takes them, and what was assumed.
 void break_down(Report& report, const PricedStep& price, const Profile& profile);
 
+/// Work on the CPU, in host memory and in Python, and copies between GPUs. After any break_down().
+void find_host_work(Report& report);
+
+/// float64, and an optimizer that rewrites a table. With `price`, also mixed precision and a step
+/// that is too small. `price` is null unless the step's is known.
+void find_waste(Report& report, const PricedStep* price, const Profile* profile);
+/// A step that does not fit, and the largest batch that would. After break_down().
+void find_overflow(Report& report, const ModelFile& file, const Profile& profile);
+
 // These also take one that is not.
 
 /// What is doubtful about the file, the step or the report's edits.
 void find_warnings(Report& report);
+/// What the live model says, with the nodes and costs of its layers. After any find_host_work().
+void add_live_findings(Report& report);
 /// Lists the report's edits, which were made to `before`.
 void list_changes(Report& report, const PlacedModel& before);
 /// Throws NotFound.
 void trace_node(Report& report, const std::string& name);
+/// The last: it gives each finding its layers and its line, ranks them, and words the verdict.
+void conclude(Report& report, const ModelFile& file);
 
 }  // namespace placelab

@@ -11,10 +11,21 @@ Report explain(const ModelFile& file, const ModelOptions& options, const std::st
     find_placement_notes(report);
     find_bodies(report);
     find_slow_rnns(report);
-    if (profile) break_down(report, price_step(*report.model, *profile), *profile);
+    std::optional<PricedStep> price;
+    if (profile && !options.live.is_dataset()) {
+      price = price_step(*report.model, *profile);
+      break_down(report, *price, *profile);
+      find_overflow(report, file, *profile);
+    }
+    find_host_work(report);
+    const bool is_known = price && price->unknowns.empty();
+    if (report.runs())
+      find_waste(report, is_known ? &*price : nullptr, profile ? &*profile : nullptr);
   }
   if (!node.empty()) trace_node(report, node);
   find_warnings(report);
+  add_live_findings(report);
+  conclude(report, file);
   return report;
 }
 

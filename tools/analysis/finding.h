@@ -1,6 +1,7 @@
 // Internal.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,11 @@ namespace placelab {
 
 enum class Severity : std::uint8_t { error, warning, note };
 
+inline constexpr std::array<std::string_view, 3> kSeverities = {"error", "warning", "note"};
+inline std::string_view to_string(Severity severity) {
+  return kSeverities.at(static_cast<size_t>(severity));
+}
+
 /// One thing that a user should know. An analysis makes it, and a renderer lays it out.
 struct Finding {
   std::string code;
@@ -19,8 +25,12 @@ struct Finding {
   std::vector<NodeId> nodes;  ///< In the flat graph. The title speaks of the first.
   std::vector<std::string> evidence;
   std::string fix;
-  DeviceId device = kNoDevice;    ///< Where the fix puts the nodes, if it moves them.
-  std::optional<double> cost_us;  ///< Modelled.
+  DeviceId device = kNoDevice;      ///< Where the fix puts the nodes, if it moves them.
+  std::optional<double> cost_us;    ///< Modelled.
+  std::string gist;                 ///< A clause for the verdict, if it belongs there.
+  std::vector<std::string> layers;  ///< By default, those of the nodes.
+  std::string line;                 ///< Such as "train.py:12".
+  bool is_advice = false;           ///< It is about speed or memory, and nothing is wrong.
 };
 
 inline constexpr std::string_view kSoftLoaders =
@@ -29,7 +39,17 @@ inline constexpr std::string_view kSoftLoaders =
 
 inline constexpr const char* kMayBeRefused = "kernel_may_refuse";
 
-/// The codes of notes.
+inline constexpr const char* kOffGpu = "off_gpu";
+inline constexpr const char* kHostInt32 = "host_int32";
+inline constexpr const char* kSmallStep = "small_step";
+inline constexpr const char* kNoXla = "no_xla";
+inline constexpr const char* kNoCudnn = "no_cudnn";
+inline constexpr const char* kOutOfMemory = "out_of_memory";
+inline constexpr const char* kUnknownCost = "unknown_cost";
+inline constexpr const char* kPythonInStep = "python_in_step";
+inline constexpr const char* kNoMixedPrecision = "no_mixed_precision";
+
+/// The codes of details.
 inline constexpr const char* kOnCpu = "on_cpu";
 inline constexpr const char* kRequestIgnored = "request_ignored";
 inline constexpr const char* kHostMemoryWork = "host_memory";

@@ -29,6 +29,8 @@ Report fix(const ModelFile& file, const ModelOptions& options) {
   report.edits = std::move(edits);
   list_changes(report, *before);
   find_warnings(report);
+  add_live_findings(report);
+  conclude(report, file);
   return report;
 }
 

@@ -2,8 +2,10 @@
 
 #include <fnmatch.h>
 
+#include <nlohmann/json.hpp>
 #include <set>
 
+#include "builtin_keras.h"
 #include "core/base/text.h"
 #include "tools/analysis/options.h"
 #include "tools/analysis/spellings.h"
@@ -97,16 +99,22 @@ bool has_shape_rule(const Signature& signature) {
          op.is(two_way_branch, many_way_branch, loop, call, declares_shape);
 }
 
-// By name; then as a Python function, which may make several; then by what is spelled most alike.
-std::vector<Symbol> find_ops(const TensorFlowCatalog& catalog, const std::string& wanted) {
-  if (catalog.signature(Symbol(wanted)) != nullptr) return {Symbol(wanted)};
+// By name; as a Python function, which may make several; as one of Keras's layers or optimizers;
+// and last without regard to case and underscores. A name that is only near one is a question.
+void find_ops(const TensorFlowCatalog& catalog, KernelListing& listing) {
+  const std::string wanted(trimmed(listing.asked, " ()"));
   const std::string last = wanted.substr(wanted.rfind('.') + 1);
+  const bool from_keras = wanted.find("layers.") != std::string::npos ||
+                          wanted.find("optimizers.") != std::string::npos;
+  std::vector<Symbol>& found = listing.meant;
+  if (catalog.signature(Symbol(wanted)) != nullptr) return found.push_back(Symbol(wanted));
   Suggestions any(last);
-  std::vector<Symbol> found;
+  std::vector<Symbol> respelled;
   for (const Symbol op : catalog.ops()) {
     any.consider(op.view());
     const std::vector<std::string>& functions = catalog.facts(op)->python_names;
     if (has(functions, wanted) || has(functions, "tf." + wanted)) found.push_back(op);
+    if (folded(op.view()) == folded(last)) respelled.push_back(op);
   }
   const auto namesake = [&](Symbol op) {
     Suggestions alike(last);
@@ -115,12 +123,21 @@ std::vector<Symbol> find_ops(const TensorFlowCatalog& catalog, const std::string
   };
   if (std::any_of(found.begin(), found.end(), namesake))
     std::erase_if(found, std::not_fn(namesake));
-  if (!found.empty()) return found;
-  for (const std::string_view name : any.closest()) found.emplace_back(name);
-  if (found.empty())
-    throw Error(ErrorCode::not_found, "TensorFlow {} has no op '{}', nor one spelled like it",
-                catalog.version, wanted);
-  return found;
+  if (found.empty() && !from_keras) found = respelled;
+  if (!found.empty()) return;
+  const auto keras = nlohmann::json::parse(std::string_view(kBuiltinKeras[0][1]));
+  for (const auto& [name, ops] : keras.at("ops").get_ref<const nlohmann::json::object_t&>()) {
+    any.consider(name);
+    if (folded(name) != folded(last)) continue;
+    listing.keras = keras.at("keras");
+    for (const std::string& op : ops.get<std::vector<std::string>>()) {
+      if (catalog.signature(Symbol(op)) != nullptr) found.emplace_back(op);
+    }
+    return;
+  }
+  throw Error(ErrorCode::not_found,
+              "TensorFlow {} has no op '{}', and Keras no such layer or optimizer.{}",
+              catalog.version, wanted, any.question());
 }
 
 // A type that no kernel names would look like a device on which nothing runs.
@@ -146,10 +163,9 @@ KernelListing list_kernels(const OpsQuery& query) {
   const std::string on = device_type(*catalog, query.on);
   const std::string not_on = device_type(*catalog, query.not_on);
   const bool listing = query.op.empty() || query.op.find('*') != std::string::npos;
-  const std::vector<Symbol> names = listing ? catalog->ops() : find_ops(*catalog, query.op);
-
-  KernelListing result{catalog, query.op, dtype, listing ? std::vector<Symbol>() : names};
-  for (const Symbol op : names) {
+  KernelListing result{catalog, query.op, dtype};
+  if (!listing) find_ops(*catalog, result);
+  for (const Symbol op : listing ? catalog->ops() : result.meant) {
     if (listing && !query.op.empty() &&
         fnmatch(query.op.c_str(), op.str().c_str(), FNM_CASEFOLD) != 0)
       continue;

@@ -31,6 +31,7 @@ struct KernelListing {
   std::string asked;
   std::optional<DType> dtype;
   std::vector<Symbol> meant;  ///< What `asked` was taken for. Empty for a pattern, or for all.
+  std::string keras;          ///< Its version, if `asked` is one of its layers or optimizers.
   std::vector<Op> ops;        ///< Those that pass the query's filters.
 };
 

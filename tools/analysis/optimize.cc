@@ -6,6 +6,7 @@
 #include "tools/analysis/changes.h"
 #include "tools/analysis/commands.h"
 #include "tools/analysis/device_requests.h"
+#include "tools/analysis/grouped.h"
 #include "tools/analysis/price.h"
 #include "tools/analysis/wording.h"
 
@@ -35,33 +36,51 @@ std::vector<DeviceId> devices_under(const StepTasks& step, const Schedule& sched
   return devices;
 }
 
-// What a person would put a scope around: variables, and else the ops that do some work.
+// What a person would put a scope around: layers, or else variables and the ops that do some work.
 std::string advice(const PlacedModel& model, const std::vector<NodeId>& ids) {
+  const Layers& layers = model.layers();
+  std::vector<NodeId> scoped;
   std::vector<std::string_view> variables;
   std::vector<std::string_view> ops;
   for (const NodeId id : ids) {
     const FlatNode& node = model.node(id);
-    if (node.is_variable()) variables.push_back(node.name);
-    if (!node.inputs.empty() && (node.is_call() || !is_view(node))) ops.push_back(node.name);
+    if (node.is_variable()) {
+      variables.push_back(node.name);
+    } else if (does_work(node)) {
+      layers.of(id).name.empty() ? ops.push_back(node.name) : scoped.push_back(id);
+    }
   }
-  if (variables.empty() && ops.empty()) ops.push_back(model.node(ids[0]).name);
   std::vector<std::string> parts;
   if (!variables.empty())
     parts.push_back(fmt::format("the making of the variable{} {}", variables.size() > 1 ? "s" : "",
                                 some_names(variables)));
-  if (!ops.empty())
-    parts.push_back(ops.size() <= 3
-                        ? some_names(ops)
-                        : fmt::format("{}, from '{}' to '{}'", counted(std::ssize(ops), "op"),
-                                      ops.front(), ops.back()));
-  return join(parts, ", and ");
+  if (!scoped.empty()) {
+    const std::vector<std::string> names = layers.names(scoped);
+    const std::set<std::string_view> touched(names.begin(), names.end());
+    const size_t all =
+        model
+            .running([&](NodeId id) {
+              return does_work(model.node(id)) && touched.contains(layers.of(id).name);
+            })
+            .size();
+    std::vector<std::string> kinds;
+    for (const Nodes& group : grouped(scoped, [&](NodeId id) { return model.node(id).op.view(); }))
+      kinds.push_back(model.node(group[0]).op.str());
+    parts.push_back(all <= scoped.size()
+                        ? layers.subject(scoped)
+                        : fmt::format("the {} ops of {}", listed(kinds), layers.subject(scoped)));
+  }
+  // Beside layers, an op with no scope is Keras's own.
+  if (!ops.empty() && (parts.empty() || !model.options.live.is_keras_model()))
+    parts.push_back(some_names(ops));
+  return parts.empty() ? fmt::format("'{}'", model.node(ids[0]).name) : join(parts, ", and ");
 }
 
 void find_moves(Report& report, const PlacedModel& before, const StepTasks& step,
                 std::vector<Change> changes, double gain_us) {
   const PlacedModel& after = *report.model;
   // That is one scope to a person, however many pieces it is to the search.
-  const bool whole = changes.size() > 1 &&
+  const bool whole = (changes.size() > 1 || after.options.live.is_keras_model()) &&
                      std::all_of(after.step_nodes.begin(), after.step_nodes.end(), [&](NodeId id) {
                        return after.placement.nodes[id].device == 0 || is_view(after.node(id));
                      });
@@ -90,9 +109,13 @@ void find_moves(Report& report, const PlacedModel& before, const StepTasks& step
     if (members[i].empty()) continue;
     const Change& change = changes[i];
     const std::string device = after.placement.target.brief(change.processor);
+    const bool moves_entry =
+        has(members[i], after.placement.entry) && after.node(after.placement.entry).compiled;
     const std::string text = fmt::format(
         "Put `with tf.device(\"{}{}\"):` around {}.", device.starts_with('/') ? "" : "/", device,
-        (whole ? "the whole step, and so " : "") + advice(after, members[i]));
+        !whole && !moves_entry                ? advice(after, members[i])
+        : after.options.live.is_keras_model() ? "the making of the model, and the call that runs it"
+                                              : "the whole step, and the making of any variables");
     Finding move{.code = kMove,
                  .title = "They are better off on " + device,
                  .nodes = members[i],
@@ -105,7 +128,7 @@ void find_moves(Report& report, const PlacedModel& before, const StepTasks& step
               ? fmt::format("Without that, the step would lack {}.", bytes_text(change.gain_bytes))
               : fmt::format("That saves {}.", time_text(change.gain_us))};
     }
-    report.findings.push_back(std::move(move));
+    report.details.push_back(std::move(move));
   }
 }
 
@@ -183,6 +206,9 @@ Report optimize(const ModelFile& file, const ModelOptions& options, bool overrid
     break_down(report, better ? *better : original, profile);
   }
   find_warnings(report);
+  add_live_findings(report);
+  conclude(report, file);
   return report;
 }
+
 }  // namespace placelab

@@ -1,6 +1,7 @@
 // Internal. What the commands on a model take. docs/cli.md describes each.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,8 +9,35 @@
 #include "core/placement/placement.h"
 #include "tools/analysis/finding.h"
 #include "tools/tensorflow/catalog.h"
+#include "tools/tensorflow/model_file.h"
 
 namespace placelab {
+
+/// What only the Python objects show, and no graph.
+struct LiveFacts {
+  struct Scope {
+    std::string name;  ///< In the nodes' names.
+    std::string layer;
+    std::string line;  ///< Where the layer was made.
+  };
+
+  std::string kind;  ///< "Keras model", "dataset", or empty.
+  std::string path;  ///< The Keras file, or the script.
+  std::string step;  ///< Such as "training step".
+  std::string optimizer;
+  int steps_per_execution = 1;
+  std::vector<Scope> scopes;
+  std::vector<std::string> pipeline;  ///< The stages of tf.data that feed the step.
+  std::vector<Finding> findings;
+  /// The step as XLA would compile it, if the model has lost its jit_compile="auto".
+  std::shared_ptr<const ModelFile> under_xla;
+  /// The step with its batch left open, if it can be traced so, and the batch that it had. It may
+  /// be called only while the command runs.
+  std::function<std::optional<std::pair<ModelFile, std::int64_t>>()> open_batch;
+
+  bool is_keras_model() const { return kind == "Keras model"; }
+  bool is_dataset() const { return kind == "dataset"; }
+};
 
 struct ModelOptions {
   std::optional<int> gpus;
@@ -32,9 +60,7 @@ struct ModelOptions {
   std::string machine;
   std::string host;
   std::optional<int> loop_trips;
-  bool is_keras_model = false;
-  /// What only a live Keras model shows. It is passed on to the report.
-  std::vector<Finding> keras_findings;
+  LiveFacts live;
 };
 
 /// The file if there is one, and else the built-in version. Throws if both are given.

@@ -21,8 +21,10 @@ void collect(const Block& block, PlacedModel& model) {
 PlacedModel::PlacedModel(const ModelFile& file, const ModelOptions& options, const Target& target,
                          const Edits& edits)
     : options(options),
-      path(file.path()),
-      kind(options.entry.empty() ? file.kind() : "function"),
+      path(options.live.path.empty() ? file.path() : options.live.path),
+      kind(options.live.is_dataset() ? "dataset"
+           : options.entry.empty()   ? file.kind()
+                                     : "function"),
       imported(file.import(catalog_of(target), {.edits = edits, .xla = options.xla})),
       step(choose_step(file, imported.graph, options)),
       placement(place(imported.graph, target, place_options())) {
@@ -34,6 +36,11 @@ PlacedModel::PlacedModel(const ModelFile& file, const ModelOptions& options, con
     if (node(id).op.is(Trait::placeholder) && !node(id).generated) step_nodes.push_back(id);
   }
   collect(plan.main, *this);
+}
+
+const Layers& PlacedModel::layers() const {
+  std::call_once(has_layers_, [&] { layers_.emplace(placement.graph, options.live.scopes); });
+  return *layers_;
 }
 
 NodeKey key_of(const FlatGraph& flat, Source source) {

@@ -1,7 +1,10 @@
 // Internal.
 #pragma once
 
+#include <mutex>
+
 #include "tools/analysis/feeds_and_fetches.h"
+#include "tools/analysis/layers.h"
 
 namespace placelab {
 
@@ -34,6 +37,20 @@ struct PlacedModel {
     return marked;
   }
   PlaceOptions place_options() const { return placelab::place_options(imported.graph, options); }
+  bool on_cpu(NodeId id) const { return placement.target.is_cpu(placement.nodes[id].device); }
+  /// Those of the step that run, and pass the test.
+  template <class Test>
+  std::vector<NodeId> running(const Test& test) const {
+    std::vector<NodeId> found = step_nodes;
+    std::erase_if(found, [&](NodeId id) { return !runs(id) || !test(id); });
+    return found;
+  }
+  /// Worked out on first use. Thread-safe.
+  const Layers& layers() const;
+
+ private:
+  mutable std::once_flag has_layers_;
+  mutable std::optional<Layers> layers_;
 };
 
 /// Where `source` is in the file.

@@ -42,7 +42,7 @@ void add_by_cause(Report& report, const char* code, const Nodes& ids) {
     return reason != ReasonCode::follows_consumers && reason != ReasonCode::follows_input;
   });
   for (const Nodes& group : groups)
-    report.findings.push_back({code, Severity::note, placement.describe(group[0]).reason, group});
+    report.details.push_back({code, Severity::note, placement.describe(group[0]).reason, group});
 }
 
 void add_host_work(Report& report) {
@@ -63,8 +63,8 @@ void add_host_work(Report& report) {
                    [&](const Nodes& a, const Nodes& b) { return larger(a[0], b[0]); });
   for (const Nodes& group : groups) {
     const FlatNode& node = model.node(group[0]);
-    report.findings.push_back({kHostMemoryWork, Severity::note,
-                               fmt::format("{} gives {}.", node.op, node.outputs[0]), group});
+    report.details.push_back({kHostMemoryWork, Severity::note,
+                              fmt::format("{} gives {}.", node.op, node.outputs[0]), group});
   }
 }
 
@@ -91,7 +91,7 @@ void find_placement_notes(Report& report) {
   });
   std::sort(folded.begin(), folded.end());
   if (!folded.empty())
-    report.findings.push_back(
+    report.details.push_back(
         {kFolded, Severity::note, "TensorFlow would fold into constants, and never run", folded});
 }
 

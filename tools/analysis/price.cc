@@ -33,18 +33,21 @@ void explain_hidden_work(const PlacedModel& model, std::vector<std::string>& unk
   std::set<NodeId> old_loops;
   std::vector<std::string_view> closed;
   std::vector<std::string_view> swappable;
+  bool calls_python = false;
   for (const NodeId id : model.step_nodes) {
     const FlatNode& node = model.node(id);
     if (!model.runs(id)) continue;
     if (node.is_call() && !node.bodies()[0]->implements.empty() && !node.compiled &&
         !model.placement.target.is_cpu(model.placement.nodes[id].device))
       swappable.push_back(node.name);
+    calls_python |= node.op.is(Trait::host_callback);
     if (node.op.is(Trait::loop_condition)) old_loops.insert(id);
     const bool opened =
         model.placement.graph.sites[node.source.site].expansions.contains(node.source.node);
     if (!opened && !is_dataset(node) && !node.attrs.functions().empty() && !node.inputs.empty())
       closed.push_back(node.name);
   }
+  if (calls_python) unknowns.emplace_back("a Python call cannot be priced");
   if (!old_loops.empty())
     unknowns.push_back(fmt::format("only one trip is priced of TensorFlow 1's {}",
                                    loops_named(model, old_loops).substr(4)));

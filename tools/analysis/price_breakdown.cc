@@ -57,15 +57,19 @@ void add_peaks(Breakdown& result, const PricedStep& price, Simulator& simulator)
       peak.tensors.emplace_back(step.value_tensors[value], bytes);
     std::stable_sort(peak.tensors.begin(), peak.tensors.end(),
                      [](const auto& a, const auto& b) { return a.second > b.second; });
+    const std::vector<double> history = simulator.history(step.placed, device);
+    for (int task = 0; task < step.graph.size(); ++task) {
+      if (step.task_nodes[task] != kNoNode)
+        peak.history.emplace_back(step.task_nodes[task], history[task]);
+    }
     result.peaks.push_back(std::move(peak));
   }
 }
 
-// Returns, by flat node, the time of the copies that its being on the host makes.
-std::vector<double> add_copies(Breakdown& result, const PlacedModel& model, const StepTasks& step,
-                               Simulator& simulator) {
+void add_copies(Breakdown& result, const PlacedModel& model, const StepTasks& step,
+                Simulator& simulator) {
   std::map<std::tuple<Endpoint, int, int>, Breakdown::Transfer> routes;
-  std::vector<double> copying_us(result.nodes.size());
+  result.copying_us.resize(result.nodes.size());
   for (const auto& [index, from, to, time_us, task] : simulator.transfers(step.placed)) {
     const TaskGraph::Value& value = step.graph.values[index];
     const Endpoint tensor = step.value_tensors[index];
@@ -77,7 +81,7 @@ std::vector<double> add_copies(Breakdown& result, const PlacedModel& model, cons
              step.task_nodes[task]};
     const int on_host = to == 0 ? task : from == 0 ? value.producer : -1;
     if (on_host >= 0 && step.task_nodes[on_host] != kNoNode)
-      copying_us[step.task_nodes[on_host]] += time_us;
+      result.copying_us[step.task_nodes[on_host]] += time_us;
   }
   result.transfers = slowest_first(routes);
   for (const Step* copy : model.copies) {
@@ -86,11 +90,10 @@ std::vector<double> add_copies(Breakdown& result, const PlacedModel& model, cons
     result.copies_us.push_back(step.graph.machine.link(std::max(from.memory, 0), target)
                                    .time_us(assumed_bytes(from.type)));
   }
-  return copying_us;
 }
 
 // A finding for each op, with its costliest node first.
-void find_cpu_work(Report& report, const std::vector<double>& copying_us) {
+void find_cpu_work(Report& report) {
   struct Work {
     double time_us = 0;
     std::string title;
@@ -98,7 +101,7 @@ void find_cpu_work(Report& report, const std::vector<double>& copying_us) {
   };
   const Placement& placement = report.model->placement;
   const std::vector<Breakdown::Total>& totals = report.price->nodes;
-  const auto cost_us = [&](NodeId id) { return totals[id].time_us + copying_us[id]; };
+  const auto cost_us = [&](NodeId id) { return totals[id].time_us + report.price->copying_us[id]; };
   std::map<std::string, Work> ops;
   for (const NodeId id : report.model->step_nodes) {
     const FlatNode& node = report.model->node(id);
@@ -114,7 +117,7 @@ void find_cpu_work(Report& report, const std::vector<double>& copying_us) {
     if (cost_us(id) > cost_us(work.nodes[0])) std::swap(work.nodes.front(), work.nodes.back());
   }
   for (const auto& [time_us, title, nodes] : slowest_first(ops))
-    report.findings.push_back(
+    report.details.push_back(
         {.code = kCpuWork, .title = title, .nodes = nodes, .cost_us = time_us});
 }
 
@@ -133,13 +136,15 @@ double share_of_known_shapes(const PlacedModel& model) {
 
 void break_down(Report& report, const PricedStep& price, const Profile& profile) {
   const PlacedModel& model = *report.model;
-  Breakdown& result = report.price.emplace(
-      Breakdown{price, profile.name, price.time_us, share_of_known_shapes(model)});
+  const bool has_gpu = profile.gpu && model.placement.target.types().size() > 1;
+  Breakdown& result =
+      report.price.emplace(Breakdown{price, profile.name, has_gpu ? profile.gpu->name : "",
+                                     price.time_us, share_of_known_shapes(model)});
   Simulator simulator(price.step.graph);
   add_ops(result, model.placement, price.step, profile);
   add_peaks(result, price, simulator);
-  const std::vector<double> copying_us = add_copies(result, model, price.step, simulator);
-  if (model.placement.target.types().size() > 1) find_cpu_work(report, copying_us);
+  add_copies(result, model, price.step, simulator);
+  if (model.placement.target.types().size() > 1) find_cpu_work(report);
   result.assumptions = list_assumptions(model, price, profile, result);
 }
 

@@ -35,7 +35,9 @@ void find_refusals(Report& report) {
                                   certain ? "will fail" : "fails where oneDNN is off",
                                   node.compiled ? "XLA's" : fmt::format("the {}'s", type), node.op,
                                   refusal->what),
-             .fix = std::string(refusal->fix)});
+             .fix = std::string(refusal->fix),
+             .gist = fmt::format("a kernel {} {}", certain ? "refuses" : "may refuse",
+                                 model.layers().subject({id}))});
       }
       report.findings[position->second].nodes.push_back(id);
     }

@@ -40,6 +40,7 @@ struct Breakdown : Certainty {
     double bytes;
     double capacity_bytes;
     std::vector<std::pair<Endpoint, double>> tensors;  ///< With their bytes, the largest first.
+    std::vector<std::pair<NodeId, double>> history;    ///< The bytes in use as each op runs.
   };
   struct OpFamily : Total {
     std::string_view kind;
@@ -54,12 +55,14 @@ struct Breakdown : Certainty {
   };
 
   std::string profile;
+  std::string card;  ///< Empty if the target has no GPU.
   double time_us = 0;
   double known_shapes = 1;  ///< As a share of the step's nodes.
   std::vector<Peak> peaks;
   std::vector<OpFamily> families;   ///< The slowest first.
   std::vector<Transfer> transfers;  ///< The same.
   std::vector<Total> nodes;         ///< By flat node.
+  std::vector<double> copying_us;   ///< By flat node: the copies that its being on the host makes.
   std::vector<double> copies_us;    ///< For each of the model's copies, once.
   std::vector<std::string> assumptions;
 };
@@ -83,6 +86,11 @@ struct WrittenCopy {
   bool written = false;
 };
 
+struct Difference {
+  bool is_worse;
+  std::string text;
+};
+
 struct Report {
   enum class Command : std::uint8_t { explain, fix, optimize };
 
@@ -90,7 +98,9 @@ struct Report {
   /// With the edits, if there are any. Everything below refers to it.
   std::shared_ptr<const PlacedModel> model;
   Edits edits;
-  std::vector<Finding> findings;
+  std::string verdict;            ///< The answer, in one or two sentences.
+  std::vector<Finding> findings;  ///< The worst first.
+  std::vector<Finding> details;   ///< Facts about nodes, which are no verdict on them.
   std::int64_t gpus_needed = 0;   ///< If the file names more than the target has.
   bool soft_would_place = false;  ///< If it is not placed.
 
@@ -100,24 +110,37 @@ struct Report {
   std::optional<Alternatives> comparison;
   std::vector<FieldChange> changes;
   std::optional<WrittenCopy> output;
+  std::optional<std::vector<Difference>> differences;  ///< From a baseline.
 
   bool placed() const { return model->placed(); }
   /// Whether it is placed, and no error is foreseen.
   bool runs() const { return with(Severity::error).empty(); }
-  /// In order.
-  template <class Test>
-  std::vector<const Finding*> findings_where(const Test& test) const {
+  bool passes_baseline() const {
+    return !differences || std::none_of(differences->begin(), differences->end(),
+                                        [](const Difference& each) { return each.is_worse; });
+  }
+  /// Findings or details, in order.
+  std::vector<const Finding*> with(std::string_view code) const {
     std::vector<const Finding*> found;
-    for (const Finding& finding : findings) {
-      if (test(finding)) found.push_back(&finding);
+    for (const auto* list : {&findings, &details}) {
+      for (const Finding& finding : *list) {
+        if (finding.code == code) found.push_back(&finding);
+      }
     }
     return found;
   }
-  std::vector<const Finding*> with(std::string_view code) const {
-    return findings_where([&](const Finding& finding) { return finding.code == code; });
-  }
   std::vector<const Finding*> with(Severity severity) const {
-    return findings_where([&](const Finding& finding) { return finding.severity == severity; });
+    std::vector<const Finding*> found;
+    for (const Finding& finding : findings) {
+      if (finding.severity == severity) found.push_back(&finding);
+    }
+    return found;
+  }
+  /// The warnings that are more than advice.
+  std::vector<const Finding*> doubts() const {
+    std::vector<const Finding*> found = with(Severity::warning);
+    std::erase_if(found, [](const Finding* finding) { return finding->is_advice; });
+    return found;
   }
 };
 

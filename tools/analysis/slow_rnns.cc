@@ -74,7 +74,7 @@ void find_slow_rnns(Report& report) {
   const Placement& placement = model.placement;
   warn_of_masks(report);
   // A live model has said so itself.
-  if (model.options.is_keras_model) return;
+  if (model.options.live.is_keras_model()) return;
   std::map<std::string_view, Cell> cells;
   for (const NodeId id : model.step_nodes) {
     const FlatNode& node = model.node(id);
@@ -99,13 +99,14 @@ void find_slow_rnns(Report& report) {
     if (cell.in_loop && model.node(cell.nodes[0]).source.site == 0) continue;
     const auto [cause, fix] = cause_and_fix(cell);
     report.findings.push_back(
-        {.code = "no_cudnn",
+        {.code = kNoCudnn,
          .severity = Severity::warning,
          .title =
              fmt::format("The layer '{}' does not use cuDNN {}, and is many times slower for it.",
                          layer, cause),
          .nodes = cell.nodes,
-         .fix = std::string(fix)});
+         .fix = std::string(fix),
+         .gist = fmt::format("the layer '{}' does not use cuDNN {}", layer, cause)});
   }
 }
 

@@ -22,8 +22,7 @@ void find_warnings(Report& report) {
                      "and import_graph_def refuses it; fix drops the link.",
                      node, label));
   }
-  const std::vector<Finding>& given = report.model->options.keras_findings;
-  report.findings.insert(report.findings.end(), given.begin(), given.end());
+
   const Placement& placement = report.model->placement;
   const std::vector<NodeId>& step = report.model->step_nodes;
   const auto task_of = [&](NodeId id) {

@@ -1,20 +1,14 @@
 #include "tools/analysis/wording.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <span>
 
 #include "core/base/error.h"
 
 namespace placelab {
 namespace {
-
-std::string folded(std::string_view text) {
-  std::string plain;
-  for (const unsigned char letter : text) {
-    if (letter != '_') plain += static_cast<char>(std::tolower(letter));
-  }
-  return plain;
-}
 
 // Insertions, deletions, replacements and swaps of neighbours.
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -36,13 +30,55 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+std::string with_commas(std::int64_t number) {
+  std::string digits = std::to_string(number);
+  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, 1, ',');
+  return digits;
+}
+
 }  // namespace
 
+std::string folded(std::string_view text) {
+  std::string plain;
+  for (const unsigned char letter : text) {
+    if (letter != '_') plain += static_cast<char>(std::tolower(letter));
+  }
+  return plain;
+}
+
 std::string counted(std::int64_t count, std::string_view noun, std::string_view plural) {
-  std::string digits = std::to_string(count);
-  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, 1, ',');
-  return fmt::format("{} {}{}", digits, count == 1 || plural.empty() ? noun : plural,
+  return fmt::format("{} {}{}", with_commas(count), count == 1 || plural.empty() ? noun : plural,
                      count == 1 || !plural.empty() ? "" : "s");
+}
+
+std::string listed(const std::vector<std::string>& names) {
+  if (names.size() < 2 || names.size() > kNamesShown) return some_names(names);
+  return fmt::format("{} and '{}'", some_names(std::span(names).first(names.size() - 1)),
+                     names.back());
+}
+
+std::string sentence(std::string clause) {
+  clause.replace(0, 1, upper(clause.substr(0, 1)));
+  return clause + '.';
+}
+
+std::string rounded(double number) {
+  if (number < 9.95) return fmt::format("{:.1f}", number);
+  return with_commas(std::llround(std::min(number, 1e18)));
+}
+
+std::string abbreviated(std::string text) {
+  constexpr std::string_view kWrapper = "StatefulPartitionedCall";
+  for (size_t at = 0; (at = text.find(kWrapper, at)) != std::string::npos; ++at) {
+    size_t end = at;
+    while (text.compare(end, kWrapper.size(), kWrapper) == 0) {
+      const size_t slash = text.find_first_not_of("_0123456789", end + kWrapper.size());
+      if (slash == std::string::npos || text[slash] != '/') break;
+      end = slash + 1;
+    }
+    if (end > at && at > 0 && text[at - 1] == '\'') text.replace(at, end - at, "…/");
+  }
+  return text;
 }
 
 Suggestions::Suggestions(std::string_view wanted) : wanted_(folded(wanted.substr(0, 200))) {}

@@ -23,6 +23,18 @@ std::string some_names(const Names& names) {
                      names.size() > count ? fmt::format(" and {} more", names.size() - count) : "");
 }
 
+/// The same, but "'a' and 'b'".
+std::string listed(const std::vector<std::string>& names);
+/// With a capital and a full stop.
+std::string sentence(std::string clause);
+/// "2.3", "17" or "1,200".
+std::string rounded(double number);
+/// With "…/" for the calls that wrap all of a SavedModel, at the start of each quoted name.
+std::string abbreviated(std::string text);
+
+/// In small letters, without underscores.
+std::string folded(std::string_view text);
+
 /// Collects the few names that are closest to one that was not found.
 class Suggestions {
  public:

@@ -92,6 +92,11 @@ class XlaCheck {
     const Signature* signature = catalog_.signature(node.op);
     if (kernel == nullptr) {
       certain_ = certain_ && signature != nullptr;  // A custom op may bring its own.
+      if (node.op.is(Trait::host_callback))
+        return add("xla_no_kernel", id,
+                   fmt::format("XLA has no kernel for {}, which calls Python", node.op),
+                   "Write it with TensorFlow's or Keras's ops, or compile with jit_compile=False.",
+                   "the Python call in ");
       const bool for_any_type = catalog_.xla.kernels(node.op).empty();
       return add("xla_no_kernel", id,
                  fmt::format("XLA has no kernel for {}", typed_op(node, catalog_.xla)),
@@ -156,18 +161,22 @@ class XlaCheck {
   }
 
   // One finding serves all nodes with the same cause.
-  void add(const char* code, NodeId id, const std::string& why, std::string fix) {
+  void add(const char* code, NodeId id, const std::string& why, std::string fix,
+           std::string_view what = "") {
     const auto [position, added] = positions_.try_emplace({why, certain_}, report_.findings.size());
     if (added) {
       const bool fails = certain_ && lead_.empty();
-      report_.findings.push_back({.code = code,
-                                  .severity = fails ? Severity::error : Severity::warning,
-                                  .title = fmt::format("{} '{}': {}.",
-                                                       !lead_.empty() ? lead_
-                                                       : fails        ? "XLA cannot compile"
-                                                                      : "XLA may fail to compile",
-                                                       flat_.nodes[id].name, why),
-                                  .fix = std::move(fix)});
+      report_.findings.push_back(
+          {.code = code,
+           .severity = fails ? Severity::error : Severity::warning,
+           .title = fmt::format("{} '{}': {}.",
+                                !lead_.empty() ? lead_
+                                : fails        ? "XLA cannot compile"
+                                               : "XLA may fail to compile",
+                                flat_.nodes[id].name, why),
+           .fix = std::move(fix),
+           .gist = fmt::format("XLA {} compile {}{}", certain_ ? "cannot" : "may fail to", what,
+                               report_.model->layers().subject({id}))});
     }
     std::vector<NodeId>& nodes = report_.findings[position->second].nodes;
     if (nodes.empty() || nodes.back() != id) nodes.push_back(id);

@@ -1,22 +1,43 @@
 // Each command prints to standard output, and throws Error if it fails.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
+#include <vector>
 
 namespace CLI {
 class App;
 }
+
+namespace placelab {
+class ModelFile;
+struct ModelCommand;
+}  // namespace placelab
 
 namespace placelab::cli {
 
 inline constexpr int kWillFail = 1;
 inline constexpr int kBadInput = 2;
 
-/// The whole program. It throws nothing, and returns the exit status.
-int run(int argc, char** argv);
+/// A script, or a file that may be Keras's. Only Python can make a graph of those.
+struct PythonJob {
+  std::string path;
+  std::optional<std::vector<std::string>> script_arguments;  ///< Set for a script.
+  bool train = false;
+  ModelCommand& command;
+  /// Runs `command` on the graph, prints the answer, and returns the exit status.
+  std::function<int(ModelFile&)> answer;
+};
+/// Returns the exit status, or nothing for a file that is not Keras's.
+using Python = std::function<std::optional<int>(const PythonJob&)>;
 
-/// `ops`, `explain`, `fix` and `optimize`. The one that runs sets `status`.
-void add_model_commands(CLI::App& app, int& status);
+/// The whole program. It throws nothing, and returns the exit status.
+int run(int argc, char** argv, const Python& python = {});
+
+/// `ops`, `explain`, `watch`, `fix` and `optimize`. The one that runs sets `status`.
+void add_model_commands(CLI::App& app, int& status, const Python& python,
+                        const std::vector<std::string>& script_arguments);
 
 void devices(bool json);
 void calibrate(const std::string& path, bool json);

@@ -42,7 +42,8 @@ void check_outputs(const ModelFile& file, const ModelCommand& command) {
     return name.ends_with(".HTML") || name.ends_with(".HTM") ||
            upper(read_text_file(command.html, 1 << 30).substr(0, 20)).starts_with("<!DOCTYPE HTML");
   });
-  for (const std::string& input : {file.path(), options.catalog, options.machine, options.host}) {
+  for (const std::string& input : {file.path(), options.live.path, command.baseline,
+                                   options.catalog, options.machine, options.host}) {
     if (!std::filesystem::exists(input)) continue;
     refuse_same(command.html, input);
     refuse_same(output, input);
@@ -90,6 +91,8 @@ Report run_command(ModelFile& file, const ModelCommand& command,
                   : command.name == "fix"
                       ? fix(file, command.options)
                       : optimize(file, command.options, command.override, progress);
+  if (!command.baseline.empty())
+    report.differences = compare_with(report, command.baseline, command.tolerance);
   std::map<std::string, std::string> others;
   if (report.placed() && command.output) {
     report.output = {*command.output};

@@ -13,6 +13,8 @@ struct ModelCommand {
   bool override = false;
   std::string html;
   std::optional<std::string> output;
+  std::string baseline;
+  double tolerance = 0.1;
 };
 
 /// Whatever could refuse an output does so before any work. Nothing but the page is written for a

@@ -1,9 +1,11 @@
 // The commands that read a user's model or TensorFlow's catalogs.
 #include <CLI/CLI.hpp>
 #include <chrono>
+#include <cstring>
 #include <deque>
 #include <future>
 
+#include "core/base/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/model_command.h"
 #include "tools/render/render.h"
@@ -14,7 +16,11 @@ namespace {
 
 struct Arguments {
   bool json = false;
+  bool verbose = false;
+  bool train = false;
+  std::string fail_on = "error";
   std::string model;
+  std::optional<std::vector<std::string>> script_arguments;
   std::vector<std::string> tags;
   ModelCommand command;
   OpsQuery query;
@@ -27,15 +33,11 @@ void add_catalog_options(CLI::App& command, std::string& tensorflow, std::string
       ->type_name("FILE");
 }
 
-CLI::App& add_model_command(CLI::App& app, const char* name, const char* help,
-                            Arguments& arguments) {
+CLI::App& add_step_command(CLI::App& app, const char* name, const char* help,
+                           Arguments& arguments) {
   CLI::App& command = *app.add_subcommand(name, help);
   ModelOptions& options = arguments.command.options;
-  command
-      .add_option("model", arguments.model,
-                  "A GraphDef, MetaGraphDef, SavedModel or checkpoint folder")
-      ->required();
-  command.add_option("--tags", arguments.tags, "Which MetaGraph of a SavedModel")->delimiter(',');
+
   command.add_option_function<int>(
       "--gpus", [&options](int count) { options.gpus = count; }, "The target's GPUs (1)");
   command.add_option("--cpus", options.cpus, "The target's CPUs (1)");
@@ -56,17 +58,11 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* help,
       "--no-grappler", [&options] { options.grappler = false; },
       "Show the graph as it is placed, with nothing folded, merged or pruned");
   add_catalog_options(command, options.tensorflow, options.catalog);
-  command
-      .add_option("--signature", options.signature,
-                  "The step to look at; the serving one by default")
-      ->type_name("NAME");
-  command.add_option("--fetch", options.fetches, "Or the nodes that the step runs")
-      ->type_name("NODE");
+
   command.add_option_function<std::int64_t>(
       "--batch", [&options](std::int64_t size) { options.batch = size; },
       "The inputs' first dimension, where it is open");
-  command.add_option("--input", options.inputs, "An input's shape, such as x=8,224,224,3")
-      ->type_name("NAME=SHAPE");
+
   command
       .add_option("--machine", options.machine,
                   "Price the step on t4, l4, v100, a100, h100 or a profile")
@@ -79,7 +75,57 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* help,
   command.add_option("--html", arguments.command.html, "Also write a page that can be searched")
       ->type_name("FILE");
   command.add_flag("--json", arguments.json, "Print JSON");
+  command.add_flag("-v,--verbose", arguments.verbose, "Also print the detail behind the answer");
   return command;
+}
+
+void add_file_options(CLI::App& command, Arguments& arguments) {
+  ModelOptions& options = arguments.command.options;
+  command
+      .add_option("model", arguments.model,
+                  "A SavedModel, .keras or .h5 file, GraphDef, MetaGraphDef or checkpoint folder")
+      ->required();
+  command.add_flag("--train", arguments.train, "The training step of a Keras file");
+  command.add_option("--tags", arguments.tags, "Which MetaGraph of a SavedModel")->delimiter(',');
+  command
+      .add_option("--signature", options.signature,
+                  "The step to look at; the serving one by default")
+      ->type_name("NAME");
+  command.add_option("--fetch", options.fetches, "Or the nodes that the step runs")
+      ->type_name("NODE");
+  command.add_option("--input", options.inputs, "An input's shape, such as x=8,224,224,3")
+      ->type_name("NAME=SHAPE");
+}
+
+// A bare 10 could be 10% or ten times, so only the two plain forms are taken.
+double to_share(const std::string& text) {
+  const bool is_percent = text.ends_with('%');
+  double number = 0;
+  if (!CLI::detail::lexical_cast(std::string(trimmed(text, " %")), number) || !(number >= 0) ||
+      (!is_percent && number >= 1))
+    reject("write the tolerance as 10% or 0.1, not '{}'", text);
+  return is_percent ? number / 100 : number;
+}
+
+void add_explain_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("--node", arguments.command.node, "Trace one node's chain of causes")
+      ->type_name("NAME");
+  command
+      .add_option("--fail-on", arguments.fail_on, "Exit with 1 on a finding this severe (error)")
+      ->transform(CLI::IsMember({"error", "warning", "note"}, CLI::ignore_case));
+  CLI::Option* baseline =
+      command
+          .add_option("--baseline", arguments.command.baseline,
+                      "Print what has changed since this --json, and exit with 1 if it is worse")
+          ->type_name("FILE")
+          ->check(CLI::ExistingPath);
+  command
+      .add_option_function<std::string>(
+          "--tolerance",
+          [&arguments](const std::string& text) { arguments.command.tolerance = to_share(text); },
+          "How much time and memory may grow (10%)")
+      ->type_name("SHARE")
+      ->needs(baseline);
 }
 
 // A line for each tenth of a search, but none in its first half second and few after that.
@@ -97,53 +143,93 @@ class Progress {
   double shown_ = -1;
 };
 
-void show(const auto& found, bool json) {
-  fmt::print("{}", json ? render_json(found) : render_text(found));
+int answer(ModelFile& file, const Arguments& arguments) {
+  // It is not freed: the process ends next, and for a large graph that takes a tenth of its time.
+  static auto* const reports = new std::deque<Report>();
+  const Report& report = reports->emplace_back(run_command(file, arguments.command, Progress()));
+  TextStyle style = terminal_style();
+  style.verbose = arguments.verbose;
+  fmt::print("{}", arguments.json ? render_json(report) : render_text(report, style));
+  if (std::fflush(stdout) != 0) reject("cannot write the output: {}", std::strerror(errno));
+  const auto least =
+      std::find(kSeverities.begin(), kSeverities.end(), arguments.fail_on) - kSeverities.begin();
+  // They are ranked.
+  const bool fails =
+      !report.findings.empty() && static_cast<int>(report.findings[0].severity) <= least;
+  return fails || !report.passes_baseline() ? kWillFail : 0;
 }
 
-int run_on_model(const Arguments& arguments) {
+int run_on_model(Arguments& arguments, const Python& python) {
+  if (python) {
+    const auto status =
+        python({arguments.model, arguments.script_arguments, arguments.train, arguments.command,
+                [&](ModelFile& file) { return answer(file, arguments); }});
+    if (status) return *status;
+  }
+  if (arguments.script_arguments)
+    reject(
+        "watch runs a script in your own Python. Install the package there, and run python -m "
+        "placelab watch.");
   // The catalog is read meanwhile. If that fails, the command's own try says why.
   const auto catalog = std::async(std::launch::async | std::launch::deferred, builtin_catalog,
                                   arguments.command.options.tensorflow);
-  // Neither is freed: the process ends next, and for a large graph that takes a tenth of its time.
-  static auto* const files = new std::deque<ModelFile>();
-  static auto* const reports = new std::deque<Report>();
+  static auto* const files = new std::deque<ModelFile>();  // As for the report.
   ModelFile& file = files->emplace_back(ModelFile::open(arguments.model, arguments.tags));
-  const Report& report = reports->emplace_back(run_command(file, arguments.command, Progress()));
-  show(report, arguments.json);
-  return report.runs() ? 0 : kWillFail;
+  if (arguments.train)
+    reject("--train is for a Keras file. In a graph, choose the step with --signature or --fetch.");
+  return answer(file, arguments);
 }
 
 }  // namespace
 
-void add_model_commands(CLI::App& app, int& status) {
+void add_model_commands(CLI::App& app, int& status, const Python& python,
+                        const std::vector<std::string>& script_arguments) {
   const auto parsed = std::make_shared<Arguments>();
   Arguments& arguments = *parsed;
 
   CLI::App& listing =
       *app.add_subcommand("ops", "Show which devices have kernels for which ops and types");
   OpsQuery& query = arguments.query;
-  listing.add_option("op", query.op,
-                     "An op, a Python function, or a pattern with *; all by default");
+  listing.add_option(
+      "op", query.op,
+      "An op, a Python function, a Keras layer or optimizer, or a pattern with *; all by default");
   listing.add_option("--dtype", query.dtype, "Only kernels for this type")->type_name("T");
   listing.add_option("--on", query.on, "Only ops with a kernel on this type of device")
       ->type_name("GPU");
   listing.add_option("--not-on", query.not_on, "Only ops without one")->type_name("GPU");
   add_catalog_options(listing, query.tensorflow, query.catalog);
   listing.add_flag("--json", arguments.json, "Print JSON");
-  listing.callback([parsed] { show(list_kernels(parsed->query), parsed->json); });
+  listing.callback([parsed] {
+    const KernelListing found = list_kernels(parsed->query);
+    fmt::print("{}", parsed->json ? render_json(found) : render_text(found));
+  });
 
   const auto add = [&](const char* name, const char* help) {
-    return add_model_command(app, name, help, arguments).callback([parsed, name, &status] {
+    CLI::App& added = add_step_command(app, name, help, arguments);
+    add_file_options(added, arguments);
+    return added.callback([parsed, name, &status, &python] {
       parsed->command.name = name;
-      status = run_on_model(*parsed);
+      status = run_on_model(*parsed, python);
     });
   };
   ModelCommand& command = arguments.command;
   const auto set_output = [&command](const std::string& path) { command.output = path; };
-  add("explain", "Say where each op of a model lands, and why")
-      ->add_option("--node", command.node, "Trace one node's chain of causes")
-      ->type_name("NAME");
+  add_explain_options(*add("explain", "Say what TensorFlow does with a model, and what to change"),
+                      arguments);
+
+  CLI::App& watch = add_step_command(
+      app, "watch", "Run a Python script up to its first step, and explain that", arguments);
+  watch.footer(
+      "The script's own arguments follow --. This is the only command that runs your code.");
+  watch.add_option("script", arguments.model, "The script")->required()->check(CLI::ExistingFile);
+
+  add_explain_options(watch, arguments);
+  watch.callback([parsed, &script_arguments, &status, &python] {
+    parsed->command.name = "explain";
+    parsed->script_arguments = script_arguments;
+    status = run_on_model(*parsed, python);
+  });
+
   add("fix", "Write a copy of a model that places on the target")
       ->add_option_function<std::string>("-o,--output", set_output, "The file or folder to write")
       ->required();

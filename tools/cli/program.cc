@@ -10,7 +10,7 @@
 namespace placelab::cli {
 namespace {
 
-int dispatch(int argc, char** argv) {
+int dispatch(int argc, char** argv, const Python& python) {
   CLI::App app("Says where ops land, and why.", "placelab");
   app.set_version_flag("--version", "placelab " PLACELAB_VERSION);
   app.require_subcommand(1);
@@ -30,7 +30,14 @@ int dispatch(int argc, char** argv) {
       ->required();
 
   int status = 0;
-  add_model_commands(app, status);
+  // A script's arguments must reach it untouched, and the parser would split "[a,b]".
+  std::vector<std::string> script_arguments;
+  if (argc > 1 && std::string_view(argv[1]) == "watch") {
+    char** dashes = std::find(argv, argv + argc, std::string_view("--"));
+    if (dashes != argv + argc) script_arguments.assign(dashes + 1, argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
+  add_model_commands(app, status, python, script_arguments);
 
   read_integers_as_decimal(app);
   try {
@@ -44,7 +51,9 @@ int dispatch(int argc, char** argv) {
 
 }  // namespace
 
-int run(int argc, char** argv) try { return dispatch(argc, argv); } catch (const std::bad_alloc&) {
+int run(int argc, char** argv, const Python& python) try {
+  return dispatch(argc, argv, python);
+} catch (const std::bad_alloc&) {
   std::fputs("placelab: out of memory\n", stderr);
   return kBadInput;
 } catch (const std::exception& error) {

@@ -33,14 +33,53 @@ void raise_error(const std::exception_ptr& thrown, void* /*payload*/) {
 
 std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-ModelCommand to_command(const std::string& name, const nb::dict& given,
-                        std::vector<std::string>& tags) {
-  ModelCommand command{name};
+Finding to_finding(const nb::handle& given) {
+  const auto text = [&](const char* field) { return nb::cast<std::string>(given.attr(field)); };
+  Finding finding{
+      .code = text("code"),
+      .severity = nb::cast<bool>(given.attr("is_warning")) ? Severity::warning : Severity::note,
+      .title = text("title"),
+      .fix = text("fix"),
+      .gist = text("gist"),
+      .layers = nb::cast<std::vector<std::string>>(given.attr("layers")),
+      .line = text("line")};
+  if (!text("evidence").empty()) finding.evidence = {text("evidence")};
+  finding.is_advice = finding.layers.empty();
+  return finding;
+}
+
+// From a placelab._facts.Facts, which must outlive the command.
+LiveFacts to_facts(const nb::handle& given) {
+  const auto text = [&](const char* field) { return nb::cast<std::string>(given.attr(field)); };
+  LiveFacts facts{text("kind"), text_of(nb::cast<nb::bytes>(given.attr("path"))), text("step"),
+                  text("optimizer"), nb::cast<int>(given.attr("steps_per_execution"))};
+  for (const auto& [name, layer, line] :
+       nb::cast<std::vector<std::array<std::string, 3>>>(given.attr("scopes")))
+    facts.scopes.push_back({name, layer, line});
+  facts.pipeline = nb::cast<std::vector<std::string>>(given.attr("pipeline"));
+  for (const nb::handle finding : given.attr("notes"))
+    facts.findings.push_back(to_finding(finding));
+  if (const nb::object graph = given.attr("under_xla"); !graph.is_none())
+    facts.under_xla =
+        std::make_shared<ModelFile>(ModelFile::from_bytes(text_of(nb::cast<nb::bytes>(graph))));
+  facts.open_batch = [given]() -> std::optional<std::pair<ModelFile, std::int64_t>> {
+    const nb::gil_scoped_acquire held;
+    const nb::object found = given.attr("open_batch")();
+    if (found.is_none()) return std::nullopt;
+    return std::pair(ModelFile::from_bytes(text_of(nb::cast<nb::bytes>(found[0]))),
+                     nb::cast<std::int64_t>(found[1]));
+  };
+  return facts;
+}
+
+// Those that `given` lacks stay as they are.
+void set_options(const nb::dict& given, ModelCommand& command, std::vector<std::string>& tags) {
   ModelOptions& options = command.options;
   const auto take = [&]<class T>(const char* key, T& value) {
     if (given.contains(key) && !nb::try_cast(nb::object(given[key]), value)) {
       throw nb::type_error(
-          fmt::format("{}() cannot take {}={}", name, key, nb::repr(given[key]).c_str()).c_str());
+          fmt::format("{}() cannot take {}={}", command.name, key, nb::repr(given[key]).c_str())
+              .c_str());
     }
   };
   take("tags", tags);
@@ -52,12 +91,7 @@ ModelCommand to_command(const std::string& name, const nb::dict& given,
   take("deterministic", options.deterministic);
   take("grappler", options.grappler);
   take("xla", options.xla);
-  std::vector<std::array<std::string, 3>> warnings;
-  take("keras_warnings", warnings);
-  options.is_keras_model = given.contains("keras_warnings");
-  for (const auto& [code, title, fix] : warnings)
-    options.keras_findings.push_back(
-        {.code = code, .severity = Severity::warning, .title = title, .fix = fix});
+  if (given.contains("facts")) options.live = to_facts(given["facts"]);
   take("tensorflow", options.tensorflow);
   take("catalog", options.catalog);
   take("entry", options.entry);
@@ -72,14 +106,16 @@ ModelCommand to_command(const std::string& name, const nb::dict& given,
   take("override", command.override);
   take("html", command.html);
   take("output", command.output);
-  return command;
+  take("baseline", command.baseline);
+  take("tolerance", command.tolerance);
 }
 
 // The report, and for a model in memory its bytes with the edits.
 nb::tuple run_on_model(const std::string& name, const nb::bytes& model, bool is_path,
                        const nb::dict& given) {
   std::vector<std::string> tags;
-  const ModelCommand command = to_command(name, given, tags);
+  ModelCommand command{name};
+  set_options(given, command, tags);
   std::string source = text_of(model);
   Report report;
   std::optional<std::string> edited;
@@ -96,12 +132,43 @@ nb::tuple run_on_model(const std::string& name, const nb::bytes& model, bool is_
       edited ? nb::object(nb::bytes(edited->data(), edited->size())) : nb::none());
 }
 
-int run_program(const std::vector<nb::bytes>& arguments) {
+nb::bytes bytes_of(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+// `handler` is placelab._program.handle.
+std::optional<int> hand_over(const nb::callable& handler, const cli::PythonJob& job) {
+  const ModelOptions& options = job.command.options;
+  const Target target = make_target(options);
+  asked_profile(options);  // A wrong name should not wait for a script.
+  nb::object arguments = nb::none();
+  if (job.script_arguments) {
+    nb::list list;
+    for (const std::string& argument : *job.script_arguments) list.append(bytes_of(argument));
+    arguments = list;
+  }
+  nb::dict flags;
+  flags["gpus"] = target.matching({.job = Symbol("localhost"), .type = Symbol("GPU")}).size();
+  flags["train"] = job.train;
+  flags["writes"] = job.command.output.has_value();
+  if (options.xla) flags["xla"] = *options.xla;
+  if (options.soft || options.strict) flags["strict"] = options.strict;
+  if (options.deterministic) flags["deterministic"] = true;
+  if (options.batch) flags["batch"] = *options.batch;
+  const auto answer = nb::cpp_function([&job](const nb::bytes& graph, const nb::dict& given) {
+    std::vector<std::string> tags;
+    set_options(given, job.command, tags);
+    ModelFile file = ModelFile::from_bytes(text_of(graph));
+    return job.answer(file);
+  });
+  return nb::cast<std::optional<int>>(handler(bytes_of(job.path), arguments, flags, answer));
+}
+
+int run_program(const std::vector<nb::bytes>& arguments, const nb::callable& handler) {
   std::vector<std::string> texts;
   std::vector<char*> pointers;
   for (const nb::bytes& argument : arguments) texts.push_back(text_of(argument));
   for (std::string& text : texts) pointers.push_back(text.data());
-  return cli::run(static_cast<int>(pointers.size()), pointers.data());
+  return cli::run(static_cast<int>(pointers.size()), pointers.data(),
+                  [&](const cli::PythonJob& job) { return hand_over(handler, job); });
 }
 
 unsigned long main_thread = 0;
@@ -134,7 +201,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::class_<Report>(module, "Report")
       .def_prop_ro("placed", &Report::placed)
       .def_prop_ro("runs", &Report::runs)
-      .def("text", nb::overload_cast<const Report&>(render_text))
+      .def_prop_ro("passes_baseline", &Report::passes_baseline)
+      .def("text", [](const Report& report,
+                      bool verbose) { return render_text(report, {.verbose = verbose}); })
       .def("json", nb::overload_cast<const Report&>(render_json))
       .def("html", render_html)
       .def("misplaced", [](const Report& report,
@@ -144,7 +213,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
         return faults;
       });
   nb::class_<KernelListing>(module, "KernelListing")
-      .def("text", nb::overload_cast<const KernelListing&>(render_text))
+      .def("text",
+           [](const KernelListing& listing, bool /*verbose*/) { return render_text(listing); })
       .def("json", nb::overload_cast<const KernelListing&>(render_json));
   module.def("run", python::run_on_model);
   module.def("ops", [](std::string op, std::string dtype, std::string on, std::string not_on,
@@ -152,6 +222,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
     return list_kernels({std::move(op), std::move(dtype), std::move(on), std::move(not_on),
                          std::move(tensorflow), std::move(catalog)});
   });
+  module.def("printable", [](const nb::bytes& text) { return printable(python::text_of(text)); });
   module.def("main", python::run_program);
   python::add_session(module);
 }

@@ -1,7 +1,6 @@
-// The JSON of docs/formats.md, alone or in the page.
+// The JSON of docs/formats.md.
 #include <nlohmann/json.hpp>
 
-#include "builtin_pages.h"
 #include "tools/render/layout.h"
 
 namespace placelab {
@@ -47,6 +46,7 @@ void add_nodes(const Report& report, Json& out) {
     entry["host_memory"] = node.host_memory;
     entry["folded"] = model.node(id).fate == Fate::folded;
     entry["fate"] = model.placed() ? Json(fate_name(model.node(id))) : Json();
+    entry["layer"] = or_null(std::string(model.layers().of(id).name));
     entry["outputs"] = std::move(outputs);
     if (!report.price) continue;
     entry["time_us"] = report.price->nodes[id].time_us;
@@ -109,7 +109,7 @@ Json step_json(const Report& report) {
                {"profile", price.profile},
                {"fits", or_null(price.certainly_fits)},
                {"unknowns", price.unknowns}};
-  for (const auto& [device, bytes, capacity, tensors] : price.peaks) {
+  for (const auto& [device, bytes, capacity, tensors, history] : price.peaks) {
     const std::string name = placement.target.full_name(device).str();
     step["peak_bytes"][name] = whole(bytes);
     step["capacity_bytes"][name] = whole(capacity);
@@ -160,9 +160,32 @@ void add_advice(const Report& report, Json& out) {
   });
 }
 
+void add_answer(const Report& report, Json& out) {
+  out["verdict"] = report.verdict;
+  out["findings"] = list_of(report.findings, [&](const Finding& finding) {
+    return Json{
+        {"code", finding.code},
+        {"severity", to_string(finding.severity)},
+        {"title", finding.title},
+        {"evidence", finding.evidence},
+        {"fix", finding.fix},
+        {"layers", finding.layers},
+        {"line", or_null(finding.line)},
+        {"cost_us", or_null(finding.cost_us)},
+        {"nodes", list_of(finding.nodes, [&](NodeId id) { return report.model->node(id).name; })}};
+  });
+  if (const auto& stages = report.model->options.live.pipeline; !stages.empty())
+    out["pipeline"] = stages;
+  if (report.differences)
+    out["differences"] = list_of(*report.differences, [](const Difference& difference) {
+      return Json{{"worse", difference.is_worse}, {"text", difference.text}};
+    });
+}
+
 Json to_json(const Report& report) {
   const PlacedModel& model = *report.model;
   Json out = {{"format", 1}};
+  add_answer(report, out);
   add_model(report, out);
   if (report.command == Command::explain && report.placed()) {
     out["bodies"] = list_of(report.bodies, [&](const Body& body) {
@@ -186,8 +209,8 @@ Json to_json(const Report& report) {
                   {"to", change.to}};
     });
   }
-  out["warnings"] = list_of(report.with(Severity::warning),
-                            [](const Finding* warning) { return with_fix(*warning); });
+  out["warnings"] =
+      list_of(report.doubts(), [](const Finding* warning) { return with_fix(*warning); });
   if (report.command != Command::explain) {
     out["output"] = report.output ? Json(report.output->path) : Json();
     out["other_graphs"] = report.output.value_or(WrittenCopy()).other_graphs;
@@ -243,19 +266,6 @@ std::string render_json(const KernelListing& listing) {
   return dump_by_lines({{"format", 1},
                         {"tensorflow", listing.catalog->version},
                         {"ops", list_of(listing.ops, [](const auto& op) { return to_json(op); })}});
-}
-
-std::string render_html(const Report& report) {
-  Json data = to_json(report);
-  for (const Section& section : lay_out(report, true).sections)
-    data["sections"].push_back(
-        {{"title", section.title}, {"lines", section.lines}, {"shown", section.shown}});
-  // The page's script puts this in as text. Without a "<", nothing in it can end its element.
-  std::string safe;
-  for (const char letter : dump(data)) letter == '<' ? safe += "\\u003c" : safe += letter;
-  std::string page = kBuiltinPages[0][1];
-  constexpr std::string_view kSlot = "{{data}}";
-  return page.replace(page.find(kSlot), kSlot.size(), safe);
 }
 
 }  // namespace placelab

@@ -54,17 +54,23 @@ std::vector<std::string> choices(const KernelDef::Constraint& constraint) {
 }
 
 std::string render_text(const KernelListing& listing) {
-  const auto& [catalog, asked, dtype, meant, ops] = listing;
+  const auto& [catalog, asked, dtype, meant, keras, ops] = listing;
   Layout layout;
   layout.add({"",
               {fmt::format("Kernels of TensorFlow {} ({}){}.", catalog->version, catalog->build,
                            dtype ? " for " + to_string(*dtype) : "")}});
-  if (!meant.empty() && meant[0] != asked)
+  if (!keras.empty())
+    layout.sections[0].lines.push_back(
+        meant.empty() ? fmt::format("Keras {} computes nothing for '{}'.", keras, asked)
+                      : fmt::format("Keras {} writes these ops for '{}', in training on a GPU. Its "
+                                    "options may change them.",
+                                    keras, asked));
+  else if (!meant.empty() && meant[0] != asked)
     layout.sections[0].lines.push_back(
         fmt::format("'{}' is taken to mean {}.", asked, join(meant, " or ")));
   if (ops.empty()) {
     layout.add({"", {"No op matches."}});
-  } else if (meant.empty()) {
+  } else if (meant.empty() || !keras.empty()) {
     layout.add(counted(std::ssize(ops), "op"), Section::kAll, ops,
                [](const KernelListing::Op& op) { return in_brief(op.signature->op, op.rows); });
   } else {

@@ -7,21 +7,6 @@ namespace {
 
 using Command = Report::Command;
 
-// With "…/" for the calls that wrap all of a SavedModel, at the start of each quoted name.
-std::string abbreviated(std::string text) {
-  constexpr std::string_view kWrapper = "StatefulPartitionedCall";
-  for (size_t at = 0; (at = text.find(kWrapper, at)) != std::string::npos; ++at) {
-    size_t end = at;
-    while (text.compare(end, kWrapper.size(), kWrapper) == 0) {
-      const size_t slash = text.find_first_not_of("_0123456789", end + kWrapper.size());
-      if (slash == std::string::npos || text[slash] != '/') break;
-      end = slash + 1;
-    }
-    if (end > at && at > 0 && text[at - 1] == '\'') text.replace(at, end - at, "…/");
-  }
-  return text;
-}
-
 Section headline(const Report& report) {
   const PlacedModel& model = *report.model;
   const Target& target = model.placement.target;
@@ -68,6 +53,8 @@ void add_step(Layout& layout, const Report& report) {
   }
 }
 
+}  // namespace
+
 std::string change_text(const FieldChange& change) {
   const auto& [function, name] = change.node;
   const std::string node = fmt::format(
@@ -78,12 +65,10 @@ std::string change_text(const FieldChange& change) {
                      change.from.empty() ? "" : ", instead of " + change.from);
 }
 
-}  // namespace
-
 Layout lay_out(const Report& report, bool whole) {
   Layout layout{whole, {headline(report)}};
   add_problems(layout, report);
-  layout.add("Warnings", 10, report.with(Severity::warning),
+  layout.add("Warnings", 10, report.doubts(),
              [](const Finding* warning) { return abbreviated(with_fix(*warning)); });
   if (report.trace) {
     add_trace(layout, report);
@@ -101,7 +86,5 @@ Layout lay_out(const Report& report, bool whole) {
   }
   return layout;
 }
-
-std::string render_text(const Report& report) { return to_text(lay_out(report, false)); }
 
 }  // namespace placelab

@@ -42,6 +42,19 @@ inline std::string with_fix(const Finding& finding) {
 Layout lay_out(const Report& report, bool whole);
 std::string to_text(const Layout& layout);
 
+/// A finding as it is shown. Errors with one cause are one entry.
+struct Entry {
+  Severity severity;
+  std::string title;
+  std::string cost;
+  std::string evidence;  ///< With the layer and the line.
+  std::string fix;
+};
+std::vector<Entry> entries_of(const Report& report);
+/// The answer's last line: the cost, and what it was worked out for.
+std::string footer(const Report& report);
+std::string change_text(const FieldChange& change);
+
 // Parts of lay_out().
 
 void add_problems(Layout& layout, const Report& report);

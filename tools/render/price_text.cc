@@ -11,6 +11,12 @@ std::string hedged(const Certainty& price, std::string_view verb) {
                      price.is_partial ? " at least" : "");
 }
 
+std::string flops_text(double flops) {
+  return flops >= 1e9   ? rounded(flops / 1e9) + " GFLOP"
+         : flops >= 1e6 ? rounded(flops / 1e6) + " MFLOP"
+                        : counted(whole(flops), "FLOP", "FLOP");
+}
+
 void add_totals(Layout& layout, const Placement& placement, const Breakdown& price) {
   const Target& target = placement.target;
   Section totals{"",
@@ -53,8 +59,8 @@ void add_price(Layout& layout, const Report& report) {
   };
   add_totals(layout, model.placement, price);
   layout.add("Time, by family of op", 4, price.families, [&](const Breakdown::OpFamily& family) {
-    return fmt::format("{:<16} {}: {}, {:.3g} GFLOP, {}", with_share(family.time_us), family.kind,
-                       counted(whole(family.count), "op"), family.flops / 1e9,
+    return fmt::format("{:<16} {}: {}, {}, {}", with_share(family.time_us), family.kind,
+                       counted(whole(family.count), "op"), flops_text(family.flops),
                        bytes_text(family.bytes));
   });
   double copying_us = 0;
@@ -87,7 +93,7 @@ void add_advice(Layout& layout, const Report& report) {
   const std::string gain =
       after >= before  ? ", which is TensorFlow's"
       : !before.fits() ? ""
-                       : fmt::format(", {:.3g} times as fast", before.time_us / after.time_us);
+                       : fmt::format(", {:.2f} times as fast", before.time_us / after.time_us);
   layout.add({fmt::format("T{}, modelled for {}", report.model->step.title.substr(1),
                           report.price->profile),
               {"TensorFlow's placement  " + outcome(before),

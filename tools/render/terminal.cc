@@ -1,5 +1,11 @@
 #include "tools/render/terminal.h"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "core/base/text.h"
 #include "tools/render/layout.h"
 
 namespace placelab {
@@ -35,6 +41,32 @@ std::string printable(std::string_view text) {
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return safe;
+}
+
+std::vector<std::string> wrapped(std::string_view text, size_t width) {
+  std::vector<std::string> lines;
+  do {
+    size_t end = 0;
+    for (size_t letters = 0; letters < width && end < text.size(); ++letters)
+      end += std::max<size_t>(printable_length(text.substr(end)), 1);
+    const size_t space = text.substr(0, end + 1).rfind(' ');
+    if (end < text.size() && space != std::string_view::npos && space > 0) end = space;
+    lines.emplace_back(trimmed(text.substr(0, end), " "));
+    text = trimmed(text.substr(end), " ");
+  } while (!text.empty());
+  return lines;
+}
+
+TextStyle terminal_style() {
+  if (isatty(STDOUT_FILENO) == 0) return {};
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any.
+    return std::string_view(value != nullptr ? value : "");
+  };
+  winsize size{};
+  ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+  return {.width = size.ws_col,
+          .colour = variable("NO_COLOR").empty() && variable("TERM") != "dumb"};
 }
 
 std::string to_text(const Layout& layout) {

@@ -68,6 +68,10 @@ class ModelFile {
   std::vector<EntryPoint> signatures() const;
   std::vector<std::string> collection(std::string_view name) const;
 
+  /// "train.py:12" for each node whose debug information names a line of the user's own. Missing or
+  /// damaged information gives none.
+  std::map<NodeKey, std::string> source_lines() const;
+
   /// The graph, with the functions that it reaches, as if the edits had been made.
   Imported import(const TensorFlowCatalog& catalog, const ImportOptions& options = {}) const;
 

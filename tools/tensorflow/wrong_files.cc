@@ -13,6 +13,8 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kUseFolder = "Give the SavedModel's folder, or its saved_model.pb.";
+constexpr std::string_view kUsePython =
+    "The command of the Python package takes it where Keras is installed: python -m placelab.";
 constexpr std::string_view kUseMeta = "Give the checkpoint's .meta file, if it has one.";
 
 [[noreturn]] void refuse(std::string_view what, std::string_view advice = "") {
@@ -91,11 +93,9 @@ void reject_other_formats(std::string_view bytes) {
   if (has(0, "PK\x03\x04")) {
     if (bytes.find("config.json") == std::string_view::npos)
       refuse("a zip archive", "Unpack it first.");
-    refuse("a Keras .keras archive, with layers and weights",
-           "Load it with keras.saving.load_model().");
+    refuse("a Keras .keras archive, with layers and weights", kUsePython);
   }
-  if (has(0, "\x89HDF"))
-    refuse("an HDF5 file, such as a Keras .h5 model", "Load it with keras.saving.load_model().");
+  if (has(0, "\x89HDF")) refuse("an HDF5 file, such as a Keras .h5 model", kUsePython);
   if (has(4, "TFL3"))
     refuse("a TensorFlow Lite model (.tflite)",
            "It has no devices; use the model that it was converted from.");

@@ -39,6 +39,7 @@ class Options(TypedDict, total=False):
     inputs: Mapping[str, Sequence[int | None] | str]
     loop_trips: int
     html: Path
+    verbose: bool
     training: bool
     step: Literal["predict", "test", "train"]
 
@@ -70,20 +71,15 @@ def _run(name: str, model: Any, examples: Sequence[Any], options: Options, **own
         given.get("training") and step != "train"
     ):
         raise TypeError("step is 'predict', 'test' or 'train', and training=True means the last")
-    found = prepare(model, examples, step, _count_gpus(given), given.get("xla"))
-    if found.entry:
-        if "output" in given:
-            raise TypeError("a function cannot be written. Save it as a SavedModel, and give that")
-        if "soft" in given:
-            given.setdefault("strict", not given["soft"])
-        given = {**found.options, **given, "entry": found.entry}
-        given["soft"] = not given["strict"]
-    if found.lost_auto:
-        under_xla = {
-            key: given[key] for key in options if key in given and key not in ("html", "machine")
-        }
-        given["keras_warnings"].append(_what_xla_changes(model, examples, under_xla))
-    return Result(*_core.run(name, found.data, found.is_path, given))
+    flags = {"strict": not given["soft"]} if "soft" in given else {}
+    flags |= {
+        key: given[key] for key in ("xla", "batch", "strict", "deterministic") if key in given
+    }
+    found = prepare(model, examples, step, {**flags, "gpus": _count_gpus(given)})
+    if found.options and "output" in given:
+        raise TypeError("a function cannot be written. Save it as a SavedModel, and give that")
+    report, edited = _core.run(name, found.data, found.is_path, given | found.options)
+    return Result(report, edited, verbose=bool(given.get("verbose")))
 
 
 def _count_gpus(given: Mapping[str, Any]) -> int:
@@ -97,29 +93,14 @@ def _count_gpus(given: Mapping[str, Any]) -> int:
     return max([gpus, *counts]) if isinstance(gpus, int) else 1
 
 
-def _what_xla_changes(model: Any, examples: Sequence[Any], options: Any) -> tuple[str, str, str]:
-    compiled = _run("explain", model, examples, options | {"xla": True})
-    outcome = (
-        "would compile this step"
-        if compiled.runs
-        else "would fail. " + compiled.problems[0]["message"].removesuffix(".")
-    )
-    return (
-        "compiled_without_gpu",
-        "This model was compiled with no GPU in sight, so XLA is off here. On the "
-        f"target, jit_compile='auto' turns it on, and XLA {outcome}.",
-        "To see that step, compile the model inside placelab.target(), or give xla=True.",
-    )
-
-
 def explain(
     model: Any, *examples: Any, node: str | None = None, **options: Unpack[Options]
 ) -> Result:
     """Say where each op lands and why, and with `machine` what the step costs.
 
     `model` is a path, a GraphDef or its bytes, a tf.Graph or a concrete function; or a tf.function
-    or Keras model, followed by example inputs. One that cannot be placed is no error: the result
-    lists its problems. Bad input raises Error.
+    or Keras model, followed by example inputs or a tf.data.Dataset; or a dataset alone. One that
+    cannot be placed is no error: the result lists its problems. Bad input raises Error.
     """
     return _run("explain", model, examples, options, node=node)
 
@@ -142,13 +123,49 @@ def optimize(
     return _run("optimize", model, examples, options, output=output, override=override)
 
 
+def check(
+    model: Any,
+    *examples: Any,
+    fail_on: Literal["error", "warning", "note"] | None = None,
+    allow: str | Sequence[str] = (),
+    baseline: Path | None = None,
+    tolerance: float = 0.1,
+    **options: Unpack[Options],
+) -> Result:
+    """Raise PlacementError if `explain` finds an error or a warning, or what `fail_on` names.
+
+    `allow` has the codes of warnings and notes to let pass. With `baseline`, the JSON of an earlier
+    result, it fails on what has become worse, and by default on no warning that was there then.
+    """
+    severities = ["error", "warning", "note"]
+    least = (fail_on or ("error" if baseline is not None else "warning")).lower()
+    if least not in severities:
+        raise TypeError("fail_on is 'error', 'warning' or 'note'")
+    if baseline is not None and not os.fspath(baseline):
+        raise Error("the baseline has no name")
+    result = _run("explain", model, examples, options, baseline=baseline, tolerance=tolerance)
+    assert isinstance(result._report, _core.Report)
+    allowed = [allow] if isinstance(allow, str) else allow
+    failing = [
+        finding["code"]
+        for finding in result.findings
+        if severities.index(finding["severity"]) <= severities.index(least)
+        and (finding["severity"] == "error" or finding["code"] not in allowed)
+    ]
+    if failing or not result._report.passes_baseline:
+        codes = f"\nIt fails on: {', '.join(dict.fromkeys(failing))}." if failing else ""
+        raise PlacementError(repr(result) + codes, "FailedPrecondition")
+    return result
+
+
 def assert_placement(
     model: Any, expected: Mapping[str, str], *examples: Any, **options: Unpack[Options]
 ) -> Result:
     """Raise PlacementError unless the nodes that fit each pattern are on its device.
 
-    A pattern such as "dense*/MatMul" is for a whole name, or for what follows any "/" in it. One
-    that fits no node fails too, and so does a step that will not run.
+    A pattern such as "dense*/MatMul" is for a whole name, or for what follows any "/" in it. For
+    each node the most specific pattern wins. One that fits no node fails, and so does a step that
+    will not run.
     """
     if not expected or not all(isinstance(s, str) and s for s in (*expected, *expected.values())):
         raise TypeError("give patterns and their devices, such as {'dense*/MatMul': 'GPU'}")

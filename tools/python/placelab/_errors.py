@@ -7,4 +7,4 @@ class Error(Exception):
 
 
 class PlacementError(Error, AssertionError):
-    """From assert_placement. Test runners count it as a failure."""
+    """From assert_placement and check. Test runners count it as a failure."""

@@ -1,11 +1,12 @@
 """Traces functions, and wraps them in the graph that an eager call amounts to."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.framework import error_interpolation
 
 from placelab._hooks import request_of
 
@@ -70,7 +71,18 @@ def stand_in(captured: Any, variable: Any) -> Any:
     return tf.raw_ops.Const(value=empty, dtype=captured.dtype, name="captured")
 
 
-def as_call(function: Any) -> tuple[Any, str]:
+def ops_in(graph: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """With their functions' names, and those of the functions that it calls."""
+    waiting, seen = [(name, graph)], {name}
+    for name, graph in waiting:
+        yield from ((name, op) for op in graph.get_operations())
+        for inner, function in graph._functions.items():
+            if inner not in seen and getattr(function, "graph", None) is not None:
+                seen.add(inner)
+                waiting.append((tf.compat.as_str(inner), function.graph))
+
+
+def as_call(function: Any, with_lines: bool = False) -> tuple[bytes, str]:
     """A GraphDef that makes the function's variables and calls it, and that call's name."""
     variables = {id(variable.handle): variable for variable in function.variables}
     captured = function.captured_inputs
@@ -88,4 +100,7 @@ def as_call(function: Any) -> tuple[Any, str]:
         graph_def.node[-1].attr["_XlaMustCompile"].CopyFrom(
             function.function_def.attr["_XlaMustCompile"]
         )
-    return graph_def, name
+    if with_lines:
+        ops = list(ops_in(function.graph, function.function_def.signature.name))
+        graph_def.debug_info.CopyFrom(error_interpolation.create_graph_debug_info_def(ops))
+    return graph_def.SerializeToString(), name

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.ops import resource_variable_ops
 
+from placelab import _layers
 from placelab._errors import Error
 
 # What is noted on a variable's handle, and on a model. Both outlast the target.
@@ -186,7 +187,11 @@ def seeing(gpus: int) -> Iterator[None]:
     ]
     if keras:
         trainer = next(kind for kind in keras.Model.__mro__ if "compile" in vars(kind))
-        hooks.append((keras, trainer, "compile", noting_compiles))
+        hooks += [
+            (keras, trainer, "compile", noting_compiles),
+            (keras, keras.layers.Layer, "__init__", _layers.noting_lines),
+            (keras, keras.Operation, "__call__", functools.partial(_layers.noting_scopes, keras)),
+        ]
     with contextlib.ExitStack() as stack:
         stack.callback(forget_devices)
         for hook in hooks:

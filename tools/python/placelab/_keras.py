@@ -8,14 +8,10 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from placelab._errors import Error
+from placelab._facts import Note
 from placelab._functions import as_specs
 from placelab._hooks import COMPILED_FOR_TARGET, has_real_gpu, is_deterministic, keeping_seeds
-
-
-class Note(NamedTuple):
-    code: str
-    title: str
-    fix: str
+from placelab._layers import written_names
 
 
 class Step(NamedTuple):
@@ -42,7 +38,8 @@ def rules_out_cudnn(layer: Any) -> list[str]:
     return found + ["use_cudnn=False"] * (getattr(layer, "use_cudnn", True) is False)
 
 
-def cudnn_notes(keras: Any, layers: Sequence[Any]) -> Iterator[Note]:
+def cudnn_notes(keras: Any, model: Any, layers: Sequence[Any]) -> Iterator[Note]:
+    said = set()
     for layer in layers:
         if isinstance(layer, keras.layers.LSTM | keras.layers.GRU):
             causes, fix = " and ".join(rules_out_cudnn(layer)), "Leave that at its default."
@@ -50,9 +47,13 @@ def cudnn_notes(keras: Any, layers: Sequence[Any]) -> Iterator[Note]:
             causes, fix = "its being an RNN of a cell", "Use layers.LSTM or layers.GRU."
         else:
             continue
-        if causes:
-            title = f"The layer '{layer.name}' does not use cuDNN because of {causes}"
-            yield Note("no_cudnn", f"{title}, and is many times slower for it.", fix)
+        if causes and (name := written_names(keras, model, [layer])[0]) not in said:
+            said.add(name)
+            gist = f"the layer '{name}' does not use cuDNN because of {causes}"
+            gist += ", and is many times slower for it"
+            if causes.startswith("recurrent_dropout") and " and " not in causes:
+                fix = "Set recurrent_dropout=0. Plain dropout does not rule cuDNN out."
+            yield Note("no_cudnn", f"T{gist[1:]}.", fix, gist, layers=[name])
 
 
 @keeping_seeds()
@@ -67,6 +68,42 @@ def keeps_xla_off(keras: Any, layer: Any) -> bool:
     return not layer.supports_jit
 
 
+XLA_NOT_CHOSEN = Note(
+    "no_xla",
+    "XLA is off, since the model has jit_compile=False.",
+    "If you did not choose that, compile it again beside the GPU, with jit_compile='auto'.",
+    evidence="A model that was saved with no GPU in sight keeps that setting.",
+    is_warning=False,
+)
+EAGER = Note(
+    "runs_eagerly",
+    "The model has run_eagerly=True, so Python starts each op by itself.",
+    "Leave run_eagerly off, but for debugging.",
+    "run_eagerly=True makes it slower than is modelled here",
+    "The rest of this answer is for the step without that.",
+)
+
+
+def xla_blocked(names: Sequence[str]) -> Note:
+    one = len(names) == 1
+    shown = [f"'{name}'" for name in names[:3]] + [f"{len(names) - 3} more"] * (len(names) > 3)
+    which = shown[0] if one else f"{', '.join(shown[:-1])} and {shown[-1]}"
+    return Note(
+        "no_xla",
+        f"Keras turns XLA off for the whole model, because of the layer{'s' * (not one)} {which}.",
+        f"Apply {'that layer' if one else 'those layers'} in the tf.data pipeline instead.",
+        layers=names,
+    )
+
+
+def how_it_trains(model: Any) -> tuple[str, int]:
+    """The optimizer's name, and the steps in one execution."""
+    optimizer = getattr(model, "optimizer", None)
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    steps = getattr(model, "steps_per_execution", 1)
+    return type(optimizer).__name__ if optimizer else "", steps if isinstance(steps, int) else 1
+
+
 def choose_xla(
     keras: Any, model: Any, layers: Sequence[Any], gpus: int
 ) -> tuple[bool, bool, list[Note]]:
@@ -79,25 +116,59 @@ def choose_xla(
     by_default = possible and gpus > 0 and model._distribute_strategy is None
     if not getattr(model, "compiled", False) and not chosen:
         chosen = by_default
-    notes = [
-        Note(
-            "no_xla",
-            f"Keras turns XLA off for the whole model, because of the layer '{layer.name}'.",
-            "Apply that layer in the tf.data pipeline instead.",
-        )
-        for layer in blockers
-        # cuDNN is faster than XLA would be, and where it is ruled out another note says so.
-        if gpus > 0 and not isinstance(layer, keras.layers.RNN)
-    ]
+    # cuDNN is faster than XLA would be, and where it is ruled out another note says so.
+    causes = [layer for layer in blockers if not isinstance(layer, keras.layers.RNN)]
+    notes = [xla_blocked(written_names(keras, model, causes))] if causes and gpus else []
     elsewhere = not vars(model).get(COMPILED_FOR_TARGET) and not has_real_gpu()
     lost_auto = by_default and not chosen and elsewhere and not model.run_eagerly
+    if getattr(model, "run_eagerly", False):
+        notes.append(EAGER)
+    elif by_default and not chosen and not lost_auto:
+        notes.append(XLA_NOT_CHOSEN)
     return bool(chosen) and possible, lost_auto, notes
+
+
+def inputs_of(model: Any) -> Any:
+    try:
+        return model.input
+    except (AttributeError, ValueError):  # An early Keras 3's Sequential has only the list.
+        return model.inputs
+
+
+def target_specs(keras: Any, model: Any) -> Any:
+    """Like the outputs; but a sparse loss takes the index of a class."""
+    outputs = getattr(model, "outputs", None)
+    if not outputs:
+        raise Error(
+            "this model does not know its outputs, so give examples of the inputs and the targets"
+        )
+    with contextlib.suppress(AttributeError, ValueError):
+        outputs = model.output if len(outputs) > 1 or isinstance(model.output, dict) else outputs
+    keys = list(outputs) if isinstance(outputs, dict) else getattr(model, "output_names", [])
+
+    def spec(index: int, output: Any) -> Any:
+        loss = model.loss
+        if isinstance(loss, dict):
+            loss = loss.get(keys[index]) if keys else next(iter(loss.values()))
+        elif isinstance(loss, list | tuple):
+            loss = loss[index]
+        name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
+        if "sparse" in name.lower():
+            return tf.TensorSpec(output.shape[:-1], tf.int32)
+        return tf.TensorSpec(output.shape, keras.backend.floatx())
+
+    if isinstance(outputs, dict):
+        return {key: spec(index, outputs[key]) for index, key in enumerate(keys)}
+    specs = [spec(index, output) for index, output in enumerate(outputs)]
+    if isinstance(model.loss, dict) and len(specs) > 1:
+        return dict(zip(keys, specs, strict=True))
+    return specs[0] if len(specs) == 1 else specs
 
 
 def input_specs(keras: Any, model: Any, examples: Sequence[Any]) -> list[Any]:
     if not examples:
         try:
-            inputs = model.input if hasattr(model, "input") else model.inputs
+            inputs = inputs_of(model)
             if isinstance(inputs, list) and len(inputs) == 1:
                 inputs = inputs[0]
             examples = [tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)]
@@ -145,12 +216,15 @@ def trace(
             raise Error(f"{name} needs a compiled model")
         # A model with a step of its own, or with no loss to compile, may need no targets.
         is_stock = getattr(type(model), f"{step}_step") is getattr(keras.Model, f"{step}_step")
+        if not examples:
+            targets = [target_specs(keras, model)] if model.loss else []
+            examples = input_specs(keras, model, []) + targets
         if len(examples) < (2 if is_stock and model.loss else 1):
             raise Error(f"{name} needs examples of the inputs and the targets")
     specs = input_specs(keras, model, examples)
     layers = list(model._flatten_layers())
     compiled, lost_auto, notes = choose_xla(keras, model, layers, gpus)
-    notes += cudnn_notes(keras, layers if gpus else [])
+    notes += cudnn_notes(keras, model, layers if gpus else [])
 
     def one_step(*data: Any) -> Any:
         if step == "predict" and (len(data) != 1 or not isinstance(model, keras.Model)):
@@ -171,5 +245,13 @@ def trace(
     body.__name__ = f"{step}_step"
     function = tf.function(body, jit_compile=compiled if xla is None else xla)
     with left_as_they_were(layers), strategy.scope() if replicas > 1 else contextlib.nullcontext():
+        if (
+            replicas > 1
+            and step == "train"
+            and not getattr(model.optimizer, "built", True)
+            and model.built
+        ):
+            # An early Keras 3 cannot do this on a replica.
+            model.optimizer.build(model.trainable_variables)
         given = [share_of_batch(specs, replicas)] * replicas if replicas > 1 else specs
         return Step(function.get_concrete_function(*given), notes, lost_auto and xla is None)

@@ -1,10 +1,12 @@
 """Turns whatever a user has in hand into a path or bytes."""
 
+import importlib.util
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from placelab import _keras_files
 from placelab._errors import Error
 from placelab._target import target
 
@@ -12,11 +14,8 @@ from placelab._target import target
 class Model(NamedTuple):
     data: bytes
     is_path: bool
-    entry: str = ""
-    """For a function, the node that calls it."""
-    options: Mapping[str, Any] = {}
-    """What this process and the live model say of the step."""
-    lost_auto: bool = False
+    options: dict[str, Any]
+    """What this process and the live model say of the step. A function has an "entry"."""
 
 
 def serialize(model: Any) -> tuple[bytes, bool]:
@@ -34,52 +33,24 @@ def serialize(model: Any) -> tuple[bytes, bool]:
     return model.SerializeToString(), False
 
 
-def load_keras(path: Any) -> Any:
-    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
-    try:
-        import keras
-    except ImportError:
-        return path  # The reader names the file for what it is.
-    try:
-        return keras.saving.load_model(path)
-    except (ValueError, OSError, KeyError, TypeError) as error:
-        raise Error(f"Keras cannot load {os.fspath(path)!r}: {error}") from error
-
-
-def traced(
-    model: Any, examples: Sequence[Any], step: str | None, gpus: int, xla: bool | None
-) -> Model:
-    import tensorflow as tf
-
-    from placelab import _functions, _hooks, _keras
-
-    options: dict[str, Any] = {
-        "strict": not tf.config.get_soft_device_placement(),
-        "deterministic": _hooks.is_deterministic(),
-    }
-    lost_auto = False
-    with target(gpus):
-        if keras := _keras.library_of(model):
-            function, notes, lost_auto = _keras.trace(
-                keras, model, examples, step or "predict", gpus, xla
-            )
-            options["keras_warnings"] = notes
-        elif step:
-            raise TypeError("training=True and step= are for a Keras model")
-        else:
-            function = _functions.trace(model, examples)
-    graph, entry = _functions.as_call(function)
-    return Model(graph.SerializeToString(), False, entry, options, lost_auto)
-
-
 def prepare(
-    model: Any, examples: Sequence[Any], step: str | None, gpus: int, xla: bool | None
+    model: Any, examples: Sequence[Any], step: str | None, flags: Mapping[str, Any]
 ) -> Model:
-    if isinstance(model, str | os.PathLike) and os.fsdecode(model).endswith(".keras"):
-        model = load_keras(model)
+    """`flags` has "gpus", and may have "xla", "batch", "strict" and "deterministic"."""
+    path = os.fsdecode(model) if isinstance(model, str | os.PathLike) else ""
+    # Without TensorFlow, the reader of graphs names the file for what it is.
+    suffix = "\0" not in path and _keras_files.suffix_of(path)
+    is_file = bool(suffix and importlib.util.find_spec("tensorflow"))
     # Whoever has such an object has imported TensorFlow.
-    if callable(model) and ("tensorflow" in sys.modules or "keras" in sys.modules):
-        return traced(model, examples, step, gpus, xla)
-    if examples or step:
+    is_live = callable(model) or hasattr(model, "element_spec")
+    if is_file or (is_live and ("tensorflow" in sys.modules or "keras" in sys.modules)):
+        with target(flags["gpus"]):
+            from placelab import _tracing
+
+            if suffix:
+                model = _keras_files.load(path, suffix)
+            graph, options = _tracing.trace(model, examples, step, flags, os.fsencode(path))
+        return Model(graph, False, options)
+    if (examples or step) and not suffix:
         raise TypeError("example inputs and training=True are for a function or a Keras model")
-    return Model(*serialize(model))
+    return Model(*serialize(model), {})

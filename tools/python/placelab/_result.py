@@ -17,8 +17,12 @@ class Result:
     """
 
     def __init__(
-        self, report: _core.Report | _core.KernelListing, model: bytes | None = None
+        self,
+        report: _core.Report | _core.KernelListing,
+        model: bytes | None = None,
+        verbose: bool = False,
     ) -> None:
+        self._verbose = verbose
         self._report = report
         self.placed: bool = not isinstance(report, _core.Report) or report.placed
         self.runs: bool = not isinstance(report, _core.Report) or report.runs
@@ -48,6 +52,15 @@ class Result:
         return records
 
     @property
+    def verdict(self) -> str:
+        return str(self._fields.get("verdict", ""))
+
+    @property
+    def findings(self) -> list[Record]:
+        """The worst first."""
+        return self._records("findings")
+
+    @property
     def nodes(self) -> list[Record]:
         return self._records("nodes")
 
@@ -60,7 +73,7 @@ class Result:
         return self._records("problems")
 
     def __repr__(self) -> str:
-        return self._report.text().rstrip()
+        return self._report.text(self._verbose).rstrip()
 
     def _repr_html_(self) -> str:
         if not isinstance(self._report, _core.Report):

@@ -1,5 +1,7 @@
 """Keras builds, compiles and traces as on the target. These pass with early Keras 3 too."""
 
+import sys
+
 import numpy as np
 import placelab
 import pytest
@@ -7,6 +9,7 @@ import pytest
 tf = pytest.importorskip("tensorflow")
 keras = pytest.importorskip("keras")
 layers = keras.layers
+RNN = sys.modules["keras.src.backend.tensorflow.rnn"]
 X, Y = np.ones((8, 5, 3), np.float32), np.ones((8, 2), np.float32)
 
 
@@ -150,7 +153,7 @@ def test_strictness_and_determinism_are_taken_from_this_process():
 
 
 def test_a_keras_that_asks_in_another_way_is_refused(monkeypatch):
-    monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: False)
+    monkeypatch.setattr(RNN, "_is_gpu_available", lambda: False)
     with pytest.raises(placelab.Error, match="has moved its choice of cuDNN"):
         placelab.explain(model_of(), X)
     assert not tf.config.list_logical_devices("GPU")

@@ -1,0 +1,249 @@
+// Work on the GPU that is slower than it need be, or not needed at all.
+#include "core/cost/op_time.h"
+#include "core/placement/problems.h"
+#include "tools/analysis/analyses.h"
+#include "tools/analysis/costs.h"
+#include "tools/analysis/grouped.h"
+#include "tools/analysis/wording.h"
+
+namespace placelab {
+namespace {
+
+// From NVIDIA's data sheets.
+struct Card {
+  std::string_view name;
+  std::string_view float64_rate;
+  bool has_tf32;
+};
+constexpr std::array kCards = {Card{"T4", "a thirty-second", false},
+                               Card{"L4", "a sixty-fourth", true}, Card{"V100", "half", false},
+                               Card{"A100", "half", true}, Card{"H100", "half", true}};
+
+const Card* find_card(const Profile* profile) {
+  for (const Card& card : kCards) {
+    if (profile != nullptr && profile->gpu && card.name == profile->gpu->name) return &card;
+  }
+  return nullptr;
+}
+
+bool is_on_gpu(const PlacedModel& model, NodeId id) {
+  return id != kNoNode && !model.on_cpu(id) &&
+         !model.placement.works_on_host(id, model.placement.nodes[id].device);
+}
+
+// What the step would gain if the GPU's ops that pass the test were of a type half as wide.
+template <class Test>
+double gain_from_narrowing(const PlacedModel& model, const PricedStep& price, const GpuProfile& gpu,
+                           DType from, DType to, const Test& test) {
+  TaskGraph graph = price.step.graph;
+  for (int task = 0; task < graph.size(); ++task) {
+    const NodeId id = price.step.task_nodes[task];
+    OpCost cost = price.step.task_costs[task];
+    if (cost.dtype != from || cost.launches == 0 || cost.kind.empty() || !is_on_gpu(model, id) ||
+        !test(id))
+      continue;
+    cost.dtype = to;
+    cost.bytes /= 2;
+    graph.tasks[task].times[model.placement.nodes[id].device].run_us = gpu_time_us(cost, gpu);
+  }
+  return std::max(0.0, price.time_us - Simulator(graph).time_us(price.step.placed));
+}
+
+bool multiplies(const FlatNode& node) { return node.op.record().cost.family == Family::matmul; }
+
+bool gives(const FlatNode& node, DType dtype) {
+  return !node.outputs.empty() && node.outputs[0].dtype == dtype;
+}
+
+// Of a variable if the tensor is its handle.
+Shape held_shape(const FlatGraph& graph, Endpoint tensor) {
+  const TensorType& type = graph.type(tensor);
+  if (type.dtype != DType::resource) return type.shape;
+  return graph.nodes[maker_of(graph, tensor.node)].attrs.get_or("shape", Shape::unknown());
+}
+
+// Of what the node makes, or of the variable that it writes.
+Shape written_shape(const FlatGraph& graph, const FlatNode& node) {
+  return node.outputs.empty() ? held_shape(graph, node.inputs[0]) : node.outputs[0].shape;
+}
+
+void find_float64(Report& report, const PricedStep* price, const Profile* profile) {
+  constexpr std::int64_t kFewNumbers = 1024;
+  const PlacedModel& model = *report.model;
+  Nodes ids = model.running([&](NodeId id) {
+    const FlatNode& node = model.node(id);
+    return gives(node, DType::float64) && does_work(node) && is_on_gpu(model, id) &&
+           (has_unknown_size(node.outputs[0]) || node.outputs[0].shape.elements() > kFewNumbers);
+  });
+  if (ids.empty()) return;
+  // The optimizer only follows the layers.
+  Nodes products = ids;
+  std::erase_if(products, [&](NodeId id) { return !multiplies(model.node(id)); });
+  if (!products.empty()) ids = products;
+  const Card* card = find_card(profile);
+  const std::string gist = model.layers().clause(ids, "compute") + " in float64";
+  Finding finding{
+      .code = "float64",
+      .title = sentence(gist),
+      .nodes = ids,
+      .evidence = {card != nullptr
+                       ? fmt::format("The {} does float64 at {} of float32's rate.", card->name,
+                                     card->float64_rate)
+                       : "GPUs do float64 at a half to a sixty-fourth of float32's rate."},
+      .fix = "Use float32. float64 often comes from a NumPy array, or from dtype='float64'.",
+      .gist = gist};
+  if (price != nullptr) {
+    finding.cost_us = gain_from_narrowing(model, *price, *profile->gpu, DType::float64,
+                                          DType::float32, [](NodeId) { return true; });
+    finding.gist += ", which costs " + share_text(report, *finding.cost_us);
+  }
+  advise(report, std::move(finding), !products.empty());
+}
+
+void find_float32(Report& report, const PricedStep& price, const Profile& profile) {
+  constexpr double kWorthAChange = 0.2;
+  const PlacedModel& model = *report.model;
+  const FlatGraph& graph = model.placement.graph;
+  const GpuProfile& gpu = *profile.gpu;
+  const Nodes products =
+      model.running([&](NodeId id) { return multiplies(model.node(id)) && is_on_gpu(model, id); });
+  const bool has_tensor_cores = gpu.float16_gflops > 2.5 * gpu.float32_gflops;
+  if (!has_tensor_cores ||
+      std::none_of(products.begin(), products.end(),
+                   [&](NodeId id) { return gives(model.node(id), DType::float32); }) ||
+      std::any_of(products.begin(), products.end(),
+                  [&](NodeId id) { return is_16_bit(model.node(id)); }))
+    return;
+  // Weights and their updates stay float32.
+  std::set<std::string> weights;
+  for (const FlatNode& node : graph.nodes) {
+    if (node.is_variable()) weights.insert(to_string(node.attrs.get_or("shape", Shape::unknown())));
+  }
+  const double gain_us =
+      gain_from_narrowing(model, price, gpu, DType::float32, DType::float16, [&](NodeId id) {
+        const FlatNode& node = model.node(id);
+        return multiplies(node) ||
+               (!node.inputs.empty() && !weights.contains(to_string(written_shape(graph, node))));
+      });
+  if (share_of(report, gain_us) < kWorthAChange) return;
+  // From Ampere on, float32 products use TF32 on the tensor cores, which the profiles leave out.
+  const Card* card = find_card(&profile);
+  const bool is_modelled = card != nullptr && !card->has_tf32;
+  advise(
+      report,
+      {.code = kNoMixedPrecision,
+       .title = fmt::format(
+           "The step computes in float32, and so gets little from the {}'s tensor cores.",
+           gpu.name),
+       .evidence = {is_modelled ? "They are for float16. The gain is the most that it can be: the "
+                                  "casts are left out."
+                                : "They are fastest with 16 bits. The gain is not known, since "
+                                  "TF32 is not modelled."},
+       .fix =
+           "Call keras.mixed_precision.set_global_policy('mixed_float16') before making the model.",
+       .cost_us = is_modelled ? std::optional(gain_us) : std::nullopt,
+       .gist = is_modelled ? fmt::format("mixed precision would make it up to {} times as fast",
+                                         rounded(price.time_us / (price.time_us - gain_us)))
+                           : "mixed precision would make it faster"},
+      true);
+}
+
+void find_small_step(Report& report, const PricedStep& price, const GpuProfile& gpu) {
+  // Python and TensorFlow take longer than this to start any step.
+  static constexpr double kLeastWorkUs = 200;
+  const PlacedModel& model = *report.model;
+  double work_us = 0;
+  bool uses_gpu = false;
+  for (int task = 0; task < price.step.graph.size(); ++task) {
+    const OpCost& cost = price.step.task_costs[task];
+    if (cost.kind.empty() || cost.launches == 0 || !is_on_gpu(model, price.step.task_nodes[task]))
+      continue;
+    uses_gpu = true;
+    // A small product is priced as a whole tile, most of which is empty.
+    const double full_card_us =
+        std::max(cost.flops / gpu.float32_gflops, cost.bytes / gpu.gb_per_s) / 1e3;
+    work_us +=
+        price.step.graph.tasks[task].runs *
+        (cost.dtype == DType::float64 ? gpu_time_us(cost, gpu) - cost.launches * gpu.kernel_us
+                                      : full_card_us);
+  }
+  if (!uses_gpu || work_us >= kLeastWorkUs || model.options.live.steps_per_execution > 1) return;
+  // Then the host's work is the trouble.
+  const auto warnings = report.with(Severity::warning);
+  if (std::any_of(warnings.begin(), warnings.end(),
+                  [](const Finding* other) { return other->cost_us > kLeastWorkUs; }))
+    return;
+  advise(report,
+         {.code = kSmallStep,
+          .title = "The step is too small for a GPU to help.",
+          .evidence = {fmt::format(
+              "It has {} of work for a busy {}. The rest is starting kernels and waiting.",
+              time_text(work_us), gpu.name)},
+          .fix = model.options.live.is_keras_model()
+                     ? "Use a larger batch, compile with steps_per_execution=32, or run on the CPU."
+                     : "Use a larger batch, or run on the CPU.",
+          .cost_us = std::max(0.0, price.time_us - work_us),
+          .gist = "it is too small for a GPU to help"},
+         true);
+}
+
+// A lookup's gradient has a few rows, and most optimizers then work on all of them.
+void find_table_rewrites(Report& report) {
+  constexpr std::int64_t kLargeTable = 4 << 20;
+  constexpr std::int64_t kSparse = 8;
+  const PlacedModel& model = *report.model;
+  const FlatGraph& graph = model.placement.graph;
+  const auto table_of = [&](NodeId id) { return held_shape(graph, model.node(id).inputs[0]); };
+  const Nodes lookups = model.running([&](NodeId id) {
+    const FlatNode& node = model.node(id);
+    return node.op.is(Trait::gathers) && !node.inputs.empty() && !node.outputs.empty() &&
+           table_of(id).rank() == 2 && table_of(id).elements() >= kLargeTable / 4 &&
+           node.outputs[0].shape.elements() < table_of(id).elements() / kSparse;
+  });
+  for (const Nodes& group : grouped(lookups, [&](NodeId id) { return to_string(table_of(id)); })) {
+    const Shape table = table_of(group[0]);
+    const Nodes writers = model.running([&](NodeId id) {
+      return does_work(model.node(id)) && written_shape(graph, model.node(id)) == table;
+    });
+    const auto any = [&](const auto& test) {
+      return std::any_of(writers.begin(), writers.end(), test);
+    };
+    // A table that is also a product's weights has a gradient in every row.
+    if (any([&](NodeId id) { return multiplies(model.node(id)); }) || !any([&](NodeId id) {
+          using enum Trait;
+          const FlatNode& node = model.node(id);
+          return node.op.is(assigns, adds_to_variable, subtracts_from_variable);
+        }))
+      continue;
+    const std::string& optimizer = model.options.live.optimizer;
+    const std::string gist =
+        fmt::format("{} rewrites the whole table of {}",
+                    optimizer.empty() ? "the optimizer" : optimizer, model.layers().subject(group));
+    Finding finding{.code = "table_rewrite",
+                    .title = sentence(gist + " in every step"),
+                    .nodes = group,
+                    .evidence = {fmt::format("The table has {}, and a step looks up few of them.",
+                                             counted(table[0], "row"))},
+                    .fix =
+                        "Train it with SGD without momentum, which writes only those rows, or use "
+                        "a larger batch.",
+                    .cost_us = cost_of(report, writers),
+                    .gist = gist};
+    if (finding.cost_us) finding.gist += ", which takes " + share_text(report, *finding.cost_us);
+    if (!finding.cost_us || share_of(report, *finding.cost_us) >= 2 * kWorthAWarning)
+      advise(report, std::move(finding), table.elements() >= kLargeTable);
+  }
+}
+
+}  // namespace
+
+void find_waste(Report& report, const PricedStep* price, const Profile* profile) {
+  find_table_rewrites(report);
+  if (report.model->placement.target.types().size() == 1) return;
+  find_float64(report, price, profile);
+  if (price == nullptr || !price->fits()) return;
+  find_small_step(report, *price, *profile->gpu);
+  if (report.with(kSmallStep).empty()) find_float32(report, *price, *profile);
+}
+
+}  // namespace placelab

@@ -1,0 +1,32 @@
+"""What only live objects show. module.cc reads these by their fields' names."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+
+class Note(NamedTuple):
+    code: str
+    title: str
+    fix: str
+    gist: str = ""
+    """A clause for the verdict."""
+    evidence: str = ""
+    layers: Sequence[str] = ()
+    line: str = ""
+    is_warning: bool = True
+
+
+@dataclasses.dataclass
+class Facts:
+    kind: str = ""
+    path: bytes = b""
+    step: str = ""
+    optimizer: str = ""
+    steps_per_execution: int = 1
+    scopes: list[tuple[str, str, str]] = dataclasses.field(default_factory=list)
+    """Each name scope or variable, with its layer and the line that made that."""
+    pipeline: list[str] = dataclasses.field(default_factory=list)
+    notes: list[Note] = dataclasses.field(default_factory=list)
+    under_xla: bytes | None = None
+    open_batch: Callable[[], tuple[bytes, int] | None] = lambda: None

@@ -1,0 +1,79 @@
+"""The part of the command that needs Python: Keras files and scripts."""
+
+import contextlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from placelab import _core, _keras_files
+from placelab._errors import Error
+from placelab._models import Model, prepare
+from placelab._target import target
+
+BAD_INPUT = 2
+Answer = Callable[[bytes, dict[str, Any]], int]
+
+
+def say(text: str) -> None:
+    print("placelab:", _core.printable(os.fsencode(text)), file=sys.stderr, flush=True)
+
+
+def watch(
+    script: str, arguments: Sequence[str], flags: dict[str, Any], answer: Callable[[Model], int]
+) -> NoReturn:
+    if importlib.util.find_spec("tensorflow") is None:
+        raise Error("watch needs TensorFlow in this Python")
+    from placelab import _watch
+
+    def stop(model: Any, examples: Sequence[Any], step: str | None) -> NoReturn:
+        # The process ends here, so that no handler of the script's can carry on, or save a model
+        # that was never trained over one that was.
+        status = BAD_INPUT
+        try:
+            found = prepare(model, examples, step, flags)
+            found.options["facts"].path = os.fsencode(script)
+            status = answer(found)
+        except Error as error:
+            say(str(error))
+        except Exception:
+            traceback.print_exc()
+            say("the script's first step failed while it was traced")
+        finally:
+            sys.stderr.flush()
+            os._exit(status)
+
+    say(f"running {script} up to its first step. What it prints goes to standard error.")
+    with target(flags["gpus"]):
+        _watch.run(script, arguments, stop)
+
+
+def handle(
+    path: bytes, arguments: list[bytes] | None, flags: dict[str, Any], answer: Answer
+) -> int | None:
+    """The exit status; or None for a file that is not Keras's."""
+    name = os.fsdecode(path)
+    if arguments is None and not _keras_files.suffix_of(name):
+        return None
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Standard output is for the answer alone.
+    output = os.dup(1)
+    os.dup2(2, 1)
+
+    def show(found: Model) -> int:
+        with contextlib.suppress(ValueError):  # A script may have closed it.
+            sys.stdout.flush()
+        os.dup2(output, 1)
+        return answer(found.data, found.options)
+
+    try:
+        if arguments is not None:
+            watch(name, list(map(os.fsdecode, arguments)), flags, show)
+        if flags["writes"]:
+            raise Error("a Keras file holds no devices, so there is no copy to write")
+        return show(prepare(name, [], "train" if flags["train"] else None, flags))
+    except Error as error:
+        say(str(error))
+        return BAD_INPUT

@@ -1,0 +1,150 @@
+// A verdict, and as many findings as fit on one screen.
+#include "tools/analysis/wording.h"
+#include "tools/render/layout.h"
+#include "tools/render/terminal.h"
+
+namespace placelab {
+namespace {
+
+using Command = Report::Command;
+using Lines = std::vector<std::string>;
+
+constexpr size_t kScreenLines = 25;
+constexpr size_t kIndent = 9;
+// Of one paragraph, so that a long name cannot fill the screen.
+constexpr size_t kParagraphLines = 5;
+
+class Answer {
+ public:
+  Answer(const Report& report, const TextStyle& style) : report_(report), style_(style) {}
+
+  std::string text() {
+    if (report_.differences) {
+      add_differences();
+    } else {
+      add_body();
+    }
+    const bool worse = report_.differences && !report_.passes_baseline();
+    Lines lines = paragraph(!report_.differences ? report_.verdict
+                            : worse              ? "It is worse than the baseline."
+                                                 : "It is no worse than the baseline.");
+    for (std::string& line : lines) line = painted(line, "1");
+    Lines last;
+    if (!report_.differences) last = paragraph(footer(report_));
+    if (report_.output && report_.output->written)
+      append(last, paragraph("Wrote " + report_.output->path));
+    if (blocks_.empty() && report_.command == Command::explain && !report_.differences)
+      append(lines, paragraph("Nothing was found that is worth changing."));
+    add_what_fits(lines, last.size());
+    if (!blocks_.empty() && !last.empty()) lines.emplace_back();
+    append(lines, last);
+    return join(lines, "\n") + '\n';
+  }
+
+ private:
+  struct Block {
+    Lines lines;
+    bool apart;  // From the one before, by an empty line.
+  };
+
+  static void append(Lines& lines, const Lines& more) {
+    lines.insert(lines.end(), more.begin(), more.end());
+  }
+
+  std::string painted(const std::string& text, std::string_view code) const {
+    return style_.colour ? fmt::format("\x1b[{}m{}\x1b[0m", code, text) : text;
+  }
+
+  Lines paragraph(const std::string& text, size_t indent = 0) const {
+    const size_t width =
+        style_.width > 0 ? std::max<size_t>(style_.width, 2 * kIndent) - indent : SIZE_MAX;
+    Lines lines = wrapped(printable(text), width);
+    if (lines.size() > kParagraphLines && !style_.verbose) {
+      lines.resize(kParagraphLines);
+      lines.back() = "…";
+    }
+    for (std::string& line : lines) line.insert(0, indent, ' ');
+    return lines;
+  }
+
+  void add_list(const Lines& items) {
+    for (bool first = true; const std::string& item : items)
+      blocks_.push_back({paragraph(abbreviated(item)), std::exchange(first, false)});
+  }
+
+  void add_entry(const Entry& entry) {
+    constexpr std::array<std::string_view, 3> kColours = {"1;31", "1;33", "36"};
+    Lines lines = paragraph(entry.title + (entry.cost.empty() ? "" : "  " + entry.cost), kIndent);
+    const std::string label(to_string(entry.severity));
+    lines[0].replace(0, label.size(),
+                     painted(label, kColours.at(static_cast<size_t>(entry.severity))));
+    if (!entry.evidence.empty()) append(lines, paragraph(entry.evidence, kIndent));
+    if (!entry.fix.empty()) append(lines, paragraph("Fix: " + entry.fix, kIndent));
+    blocks_.push_back({std::move(lines), true});
+  }
+
+  void add_body() {
+    if (report_.soft_would_place && report_.model->placement.entry == kNoNode &&
+        !report_.model->options.strict)
+      blocks_.push_back({paragraph(std::string(kSoftLoaders)), false});
+    if (report_.command == Command::optimize && !report_.placed())
+      blocks_.push_back({paragraph("Run fix first, or allow soft placement."), false});
+    if (report_.comparison && report_.price->unknowns.empty() && report_.runs()) {
+      Layout advice;
+      add_advice(advice, report_);
+      add_list(advice.sections[0].lines);
+      Lines moves;
+      for (const Finding* move : report_.with(kMove))
+        moves.push_back(fmt::format("{}{}{}", move->fix, move->evidence.empty() ? "" : " ",
+                                    join(move->evidence, " ")));
+      add_list(moves);
+    }
+    for (const Entry& entry : entries_of(report_)) add_entry(entry);
+    if (report_.command == Command::fix) {
+      Lines changes;
+      for (const FieldChange& change : report_.changes) changes.push_back(change_text(change));
+      add_list(changes);
+    }
+    if (report_.output && report_.output->written) add_list(report_.output->other_graphs);
+    if (const auto& stages = report_.model->options.live.pipeline;
+        !stages.empty() && (!blocks_.empty() || style_.verbose))
+      add_list({fmt::format("On the CPU by design, as all of tf.data is: {}.", join(stages))});
+  }
+
+  void add_differences() {
+    Lines items;
+    for (const Difference& difference : *report_.differences) items.push_back(difference.text);
+    add_list(items);
+  }
+
+  void add_what_fits(Lines& lines, size_t after) const {
+    constexpr size_t kVerboseBlocks = 50;
+    const auto rest = [&](size_t shown) {
+      return paragraph(
+          fmt::format("And {} more: see --verbose, or the JSON.", blocks_.size() - shown));
+    };
+    for (size_t i = 0; i < blocks_.size(); ++i) {
+      const size_t reserve = after + 1 + (i + 1 < blocks_.size() ? rest(i).size() + 1 : 0);
+      const bool full = style_.verbose
+                            ? i == kVerboseBlocks
+                            : lines.size() + blocks_[i].lines.size() + 1 + reserve > kScreenLines;
+      if (blocks_[i].apart) lines.emplace_back();
+      if (full) return append(lines, rest(i));
+      append(lines, blocks_[i].lines);
+    }
+  }
+
+  const Report& report_;
+  const TextStyle& style_;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace
+
+std::string render_text(const Report& report, const TextStyle& style) {
+  if (report.trace) return to_text(lay_out(report, false));
+  const std::string answer = Answer(report, style).text();
+  return style.verbose ? answer + '\n' + to_text(lay_out(report, false)) : answer;
+}
+
+}  // namespace placelab

@@ -1,0 +1,91 @@
+// The words of an answer's findings and of its last line, for the terminal and the page.
+#include "tools/analysis/wording.h"
+#include "tools/render/layout.h"
+
+namespace placelab {
+namespace {
+
+constexpr size_t kLinksShown = 4;
+
+std::string evidence_text(const Report& report, const Finding& finding) {
+  std::vector<std::string> parts;
+  const bool names_layer = finding.nodes.empty() || finding.layers.empty() ||
+                           finding.title.find("'" + finding.layers[0]) != std::string::npos;
+  if (!names_layer)
+    parts.push_back(fmt::format("In {}{}.", report.model->layers().subject(finding.nodes),
+                                finding.line.empty() ? "" : ", at " + finding.line));
+  if (names_layer && !finding.line.empty()) parts.push_back(fmt::format("At {}.", finding.line));
+  const std::vector<std::string>& evidence = finding.evidence;
+  if (report.placed() || finding.severity != Severity::error) {
+    parts.insert(parts.end(), evidence.begin(), evidence.end());
+  } else if (!evidence.empty()) {
+    const auto shown = std::span(evidence).first(std::min(evidence.size(), kLinksShown));
+    const size_t more = evidence.size() - shown.size();
+    parts.push_back(fmt::format("Chain: {}{}.", join(shown, "; "),
+                                more > 0 ? fmt::format("; and {} more", more) : ""));
+  }
+  return join(parts, " ");
+}
+
+std::string cost_text(const Report& report) {
+  const Breakdown& price = *report.price;
+  const Target& target = report.model->placement.target;
+  const auto fullness = [&](const Breakdown::Peak& peak) {
+    const bool counts =
+        price.card.empty() || !target.is_cpu(peak.device) || peak.bytes > peak.capacity_bytes;
+    return counts ? peak.bytes / peak.capacity_bytes : -1;
+  };
+  const Breakdown::Peak& peak =
+      *std::max_element(price.peaks.begin(), price.peaks.end(),
+                        [&](const auto& a, const auto& b) { return fullness(a) < fullness(b); });
+  return fmt::format("Step{}: {}{}, {} of {}. Modelled for {}",
+                     price.has_guesses ? ", with the trips as guessed" : "",
+                     price.is_partial ? "at least " : "", time_text(price.time_us),
+                     bytes_text(peak.bytes), bytes_text(peak.capacity_bytes),
+                     price.card.empty() ? "the CPU of " + price.profile : "the " + price.card);
+}
+
+}  // namespace
+
+std::vector<Entry> entries_of(const Report& report) {
+  std::vector<Entry> entries;
+  std::vector<size_t> others;
+  std::map<std::pair<std::string_view, std::string_view>, size_t> positions;
+  for (const Finding& finding : report.findings) {
+    const bool is_error = finding.severity == Severity::error;
+    // A missing device is often asked for by thousands, which must not bury the other problems.
+    if (is_error && !report.placed()) {
+      const auto [position, added] =
+          positions.try_emplace({finding.code, finding.fix}, entries.size());
+      if (!added) {
+        ++others[position->second];
+        continue;
+      }
+    }
+    others.push_back(is_error ? finding.nodes.size() - 1 : 0);
+    entries.push_back({finding.severity, abbreviated(finding.title),
+                       finding.cost_us ? "~" + time_text(*finding.cost_us) : "",
+                       abbreviated(evidence_text(report, finding)), abbreviated(finding.fix)});
+  }
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (others[i] > 0) entries[i].title += fmt::format(" The same goes for {} more.", others[i]);
+  }
+  return entries;
+}
+
+std::string footer(const Report& report) {
+  const PlacedModel& model = *report.model;
+  const Target& target = model.placement.target;
+  const std::string& version = catalog_of(target).version;
+  if (model.options.live.is_dataset())
+    return "Nothing was run or timed. Give a model too, to see the step that it feeds.";
+  if (report.price && report.runs())
+    return fmt::format("{} with TensorFlow {}.", cost_text(report), version);
+  return fmt::format("For TensorFlow {} on {}, with {} placement.{}", version, target.listing(),
+                     model.options.soft ? "soft" : "strict",
+                     report.runs() && report.command == Report::Command::explain
+                         ? " Name a machine, such as t4, for time and memory."
+                         : "");
+}
+
+}  // namespace placelab
