@@ -109,13 +109,16 @@ void find_moves(Report& report, const PlacedModel& before, const StepTasks& step
     if (members[i].empty()) continue;
     const Change& change = changes[i];
     const std::string device = after.placement.target.brief(change.processor);
-    const bool moves_entry =
-        has(members[i], after.placement.entry) && after.node(after.placement.entry).compiled;
+    // A cluster moves only as a whole.
+    const NodeId entry = after.placement.entry;
+    const bool is_all =
+        entry != kNoNode && (whole || (has(members[i], entry) && after.node(entry).compiled));
     const std::string text = fmt::format(
         "Put `with tf.device(\"{}{}\"):` around {}.", device.starts_with('/') ? "" : "/", device,
-        !whole && !moves_entry                ? advice(after, members[i])
-        : after.options.live.is_keras_model() ? "the making of the model, and the call that runs it"
-                                              : "the whole step, and the making of any variables");
+        !is_all ? (whole ? "the whole step, and so " : "") + advice(after, members[i])
+        : after.options.live.is_keras_model()
+            ? "the making of the model, and the call that runs it"
+            : "the call of the function, and the making of its variables");
     Finding move{.code = kMove,
                  .title = "They are better off on " + device,
                  .nodes = members[i],

@@ -123,8 +123,8 @@ std::string what_optimize_found(const Report& report) {
                          : "the step does not fit, and no placement was found that does";
   const std::string moves = counted(std::ssize(report.with(kMove)), "move");
   if (before.fits())
-    return fmt::format("{} would make the step {:.2f} times as fast", moves,
-                       before.time_us / after.time_us);
+    return fmt::format("{} would make the step {} as fast", moves,
+                       times(before.time_us / after.time_us));
   return fmt::format("the step does not fit, and {} would {}", moves,
                      after.fits() ? "make it fit" : "only bring it nearer");
 }
@@ -164,7 +164,7 @@ void conclude(Report& report, const ModelFile& file) {
            {.code = kUnknownCost,
             .title = fmt::format("The step's time and memory are not known: {}.",
                                  join(report.price->unknowns, "; ")),
-            .gist = "its time and memory are not known"},
+            .gist = "its time and memory are not known, as " + report.price->unknowns[0]},
            true);
   }
   locate(report, file);

@@ -142,8 +142,8 @@ void find_float32(Report& report, const PricedStep& price, const Profile& profil
        .fix =
            "Call keras.mixed_precision.set_global_policy('mixed_float16') before making the model.",
        .cost_us = is_modelled ? std::optional(gain_us) : std::nullopt,
-       .gist = is_modelled ? fmt::format("mixed precision would make it up to {} times as fast",
-                                         rounded(price.time_us / (price.time_us - gain_us)))
+       .gist = is_modelled ? fmt::format("mixed precision would make it up to {} as fast",
+                                         times(price.time_us / (price.time_us - gain_us)))
                            : "mixed precision would make it faster"},
       true);
 }

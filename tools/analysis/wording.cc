@@ -62,6 +62,10 @@ std::string sentence(std::string clause) {
   return clause + '.';
 }
 
+std::string times(double ratio) {
+  return (ratio < 1.5 ? fmt::format("{:.2f}", ratio) : rounded(ratio)) + " times";
+}
+
 std::string rounded(double number) {
   if (number < 9.95) return fmt::format("{:.1f}", number);
   return with_commas(std::llround(std::min(number, 1e18)));

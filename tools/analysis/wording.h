@@ -29,6 +29,8 @@ std::string listed(const std::vector<std::string>& names);
 std::string sentence(std::string clause);
 /// "2.3", "17" or "1,200".
 std::string rounded(double number);
+/// "1.04 times", or "17 times".
+std::string times(double ratio);
 /// With "…/" for the calls that wrap all of a SavedModel, at the start of each quoted name.
 std::string abbreviated(std::string text);
 

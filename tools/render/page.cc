@@ -117,7 +117,9 @@ std::string render_html(const Report& report) {
                   render_json(report).substr(1));
   // The page's script puts this in as text. Without a "<", nothing in it can end its element.
   std::string safe;
-  for (const char letter : data) letter == '<' ? safe += "\\u003c" : safe += letter;
+  for (const char letter : data) {
+    if (letter != '\n') letter == '<' ? safe += "\\u003c" : safe += letter;
+  }
   std::string page = kBuiltinPages[0][1];
   const auto fill = [&](std::string_view slot, std::string_view text) {
     page.replace(page.find(slot), slot.size(), text);

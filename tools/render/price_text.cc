@@ -90,10 +90,10 @@ void add_price(Layout& layout, const Report& report) {
 
 void add_advice(Layout& layout, const Report& report) {
   const auto& [before, cpu, after] = *report.comparison;
-  const std::string gain =
-      after >= before  ? ", which is TensorFlow's"
-      : !before.fits() ? ""
-                       : fmt::format(", {:.2f} times as fast", before.time_us / after.time_us);
+  const std::string gain = after >= before ? ", which is TensorFlow's"
+                           : !before.fits()
+                               ? ""
+                               : fmt::format(", {} as fast", times(before.time_us / after.time_us));
   layout.add({fmt::format("T{}, modelled for {}", report.model->step.title.substr(1),
                           report.price->profile),
               {"TensorFlow's placement  " + outcome(before),

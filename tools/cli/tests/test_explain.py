@@ -94,7 +94,7 @@ def test_nothing_hides_behind_a_call(write):
         node("map", "MapDataset", "range", f=func("f"), Targuments=[], **elements),
         library(function("f", BODY, "root:y:0"), function("lstm", BODY, "root:y:0", attrs=lstm)),
     )
-    text = run("explain", path)
+    text = run("explain", path, "--verbose")
     assert "'compiled' is one XLA cluster of 2 ops, on GPU:0" in text
     assert "cuDNN" in text
     assert "'map' runs 'f', of 2 ops, on the host" in text
@@ -135,9 +135,7 @@ def test_what_would_be_folded_is_marked(write):
     ] == ["root"]
 
 
-@pytest.mark.parametrize(
-    "name", ["Sqrt", "sqrt", "tf.math.sqrt", "tf.sqrt", "tf.raw_ops.Sqrt", "Sqtr"]
-)
+@pytest.mark.parametrize("name", ["Sqrt", "sqrt", "tf.math.sqrt", "tf.sqrt", "tf.raw_ops.Sqrt"])
 def test_an_op_is_found_by_any_name(name):
     [op] = run_json("ops", name)["ops"]
     assert op["op"] == "Sqrt"
@@ -159,3 +157,23 @@ def test_ops_are_filtered_and_host_memory_is_marked():
 
 def test_the_page_may_go_down_a_pipe():
     assert "</html>" in run("explain", case("int32_round_trip"), "--html", "/dev/stdout")
+
+
+def test_a_near_spelling_is_a_question():
+    assert "Did you mean 'Sqrt'?" in run("ops", "Sqtr", status=2)
+    assert "'Dropout'" in run("ops", "Droput", status=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "op"),
+    [
+        ("LSTM", "CudnnRNNV3"),
+        ("dropout", "SelectV2"),
+        ("keras.layers.Conv2D", "Conv2DBackpropFilter"),
+        ("tf.keras.optimizers.Adam", "AssignSubVariableOp"),
+        ("StringLookup", "LookupTableFindV2"),
+    ],
+)
+def test_a_keras_layer_or_optimizer_gives_its_ops(name, op):
+    assert op in [entry["op"] for entry in run_json("ops", name)["ops"]]
+    assert "writes these ops" in run("ops", name)

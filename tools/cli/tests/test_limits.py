@@ -59,7 +59,7 @@ def chain(length):
 @large
 def test_a_chain_of_a_million_nodes_is_placed_and_priced(write):
     path = write(chain(10**6))
-    status, text = limited("explain", path, "--machine", "t4")
+    status, text = limited("explain", path, "--machine", "t4", "--verbose")
     assert (status, "1,000,000 on GPU:0" in text) == (0, True), text
     assert limited("explain", path, gigabytes=0.7) == (2, "placelab: out of memory\n")
 
@@ -103,7 +103,7 @@ def test_a_group_of_100_000_is_explained_and_fixed(write, tmp_path):
 
     path = write(*map(member, range(100_000)))
     status, text = limited("explain", path)
-    assert (status, "and 99991 more" in text) == (1, True), text
+    assert (status, "and 99995 more" in text) == (1, True), text
     status, text = limited("fix", path, "-o", tmp_path / "out")
     assert (status, "1 change" in text) == (0, True), text
 

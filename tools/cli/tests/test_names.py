@@ -101,6 +101,28 @@ def test_the_page_of_a_model_shows_the_name(model, tmp_path):
     assert page.text["title"][0].endswith("<b>.pbtxt")
 
 
+def test_the_page_leads_with_the_answer_and_draws_the_step(write, tmp_path):
+    layers = [
+        node(
+            f"layer{i}/exp",
+            "Exp",
+            f"layer{i - 1}/exp" if i else "x",
+            T=FLOAT,
+            device="/CPU:0" * (i == 1),
+        )
+        for i in range(3)
+    ]
+    path = write(placeholder("x", 2048, 2048), *layers)
+    result = run_json("explain", path, "--machine", "t4", "--html", tmp_path / "page.html")
+    page = Rendered(tmp_path / "page.html")
+    assert result["verdict"] == page.text["p"][0]
+    kinds = [attributes.get("class", "") for _, attributes in page.elements]
+    assert [kind for kind in kinds if kind.startswith("box")] == ["box cpu", "box gpu"] * 2
+    assert (kinds.count("copy"), kinds.count("finding warning")) == (3, 1)
+    assert any(text.startswith("Peak: 16 MiB") for text in page.text["text"])
+    assert "Time by layer, modelled" in page.text["h2"]
+
+
 def test_the_report_shows_the_name(tmp_path):
     def renamed(value, key=""):
         if isinstance(value, dict):

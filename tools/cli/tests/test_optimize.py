@@ -247,7 +247,7 @@ def test_a_counting_loop_makes_its_own_trips_and_its_list_holds_memory(write):
     step = run_json("explain", write(counting_loop(50)), *T4)["step"]
     assert step["peak_bytes"][GPU] >= 50 * (4 << 20)
     assert "in 50 trips" in str(step["assumptions"])
-    assert "3 trips" in run("explain", write(counting_loop(50)), *T4, "--loop-trips", 3)
+    assert "3 trips" in run("explain", write(counting_loop(50)), *T4, "--loop-trips", 3, "-v")
     assert "does not fit" in run("explain", write(counting_loop(10**9)), *T4)
 
 
@@ -263,7 +263,7 @@ def test_a_variable_outside_the_step_takes_memory_too(write, tmp_path):
 
 def test_the_op_that_loses_a_shape_is_named(write):
     path = write(placeholder("x", 8), node("y", "Unique", "x", T=FLOAT))
-    assert "Shapes are lost at 'Unique'" in run("explain", path, *T4)
+    assert "Shapes are lost at 'Unique'" in run("explain", path, *T4, "--verbose")
 
 
 def test_a_matrix_times_a_vector_takes_about_the_time_to_read_it(write):

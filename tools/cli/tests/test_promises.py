@@ -9,9 +9,11 @@ from graphs import FLOAT, node, placeholder
 
 MODEL = """--json --tags --gpus --cpus --device --soft --tensorflow --catalog --machine --host
     --signature --fetch --batch --input --loop-trips --html --strict --deterministic --xla
-    --no-grappler"""
+    --no-grappler -v --verbose --train"""
+GUARDS = " --node --fail-on --baseline --tolerance"
 FLAGS = {
-    "explain": MODEL + " --node",
+    "explain": MODEL + GUARDS,
+    "watch": re.sub(r"--(tags|signature|fetch|input|train)\b", "", MODEL) + GUARDS,
     "fix": MODEL + " -o --output",
     "optimize": MODEL + " -o --output --override",
     "ops": "--json --dtype --on --not-on --tensorflow --catalog",

@@ -135,7 +135,7 @@ def test_an_open_batch_decides_only_an_overflow(write, width, fits):
     path = write(placeholder("x", -1, width), node("y", "Sqrt", "x", T=FLOAT))
     assert run_json("explain", path, *T4)["step"]["fits"] is fits
     text = run("explain", path, *T4)
-    assert "--batch" in headline(text) and "takes at least" in text
+    assert "--batch" in headline(text) and "Step: at least" in text
 
 
 def test_no_advice_rests_on_an_unknown_size(write):

@@ -39,7 +39,7 @@ def test_each_node_has_its_fate_and_only_what_runs_is_copied_and_priced(write):
     assert [nodes(result)[name]["flops"] for name in ("count", "again", "first")] == [0, 0, 1000]
     placed = run_json("explain", path, "--no-grappler")
     assert set(fates(placed).values()) == {"runs"}
-    assert [copy["tensor"] for copy in placed["copies"]] == ["x:0", "size:0", "y:0"]
+    assert sorted(copy["tensor"] for copy in placed["copies"]) == ["size:0", "x:0", "y:0"]
 
 
 def test_a_sessions_feed_may_have_any_shape_so_that_is_not_folded(write):
@@ -106,7 +106,7 @@ def test_every_op_that_xla_lacks_is_a_problem_for_each_command(write, tmp_path):
         result = run_json(*command[:1], path, *command[1:], status=1)
         assert (result["placed"], result["runs"]) == (True, False)
         assert [problem["node"] for problem in result["problems"]] == ["f/text", "f/number"]
-    assert "will fail when it runs" in run("explain", path, status=1).splitlines()[2]
+    assert "will fail when it runs" in run("explain", path, status=1).splitlines()[0]
     assert run_json("explain", path, "--xla", "off")["runs"]
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import os
 import sys
 import weakref
@@ -43,6 +44,8 @@ def noting_lines(original: Any) -> Any:
         original(self, *args, **kwargs)
         object.__setattr__(self, LINE, users_line())
 
+    # Keras reads a constructor's arguments in a way that does not look through a wrapper.
+    vars(init)["__signature__"] = inspect.signature(original)
     return init
 
 

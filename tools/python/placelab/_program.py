@@ -6,6 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from placelab import _core, _keras_files
@@ -21,11 +22,23 @@ def say(text: str) -> None:
     print("placelab:", _core.printable(os.fsencode(text)), file=sys.stderr, flush=True)
 
 
+def import_quietly() -> None:
+    """TensorFlow's remarks on this machine would come before the answer about another."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    errors = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        with target():
+            pass
+    finally:
+        os.dup2(errors, 2)
+        os.close(errors)
+
+
 def watch(
     script: str, arguments: Sequence[str], flags: dict[str, Any], answer: Callable[[Model], int]
 ) -> NoReturn:
-    if importlib.util.find_spec("tensorflow") is None:
-        raise Error("watch needs TensorFlow in this Python")
     from placelab import _watch
 
     def stop(model: Any, examples: Sequence[Any], step: str | None) -> NoReturn:
@@ -33,6 +46,7 @@ def watch(
         # that was never trained over one that was.
         status = BAD_INPUT
         try:
+            _watch.check_machine(flags["gpus"])
             found = prepare(model, examples, step, flags)
             found.options["facts"].path = os.fsencode(script)
             status = answer(found)
@@ -57,7 +71,10 @@ def handle(
     name = os.fsdecode(path)
     if arguments is None and not _keras_files.suffix_of(name):
         return None
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if importlib.util.find_spec("tensorflow") is None:
+        what = "watch" if arguments is not None else f"the Keras file {name!r}"
+        say(f"{what} needs TensorFlow and Keras in this Python")
+        return BAD_INPUT
     # Standard output is for the answer alone.
     output = os.dup(1)
     os.dup2(2, 1)
@@ -69,6 +86,7 @@ def handle(
         return answer(found.data, found.options)
 
     try:
+        import_quietly()
         if arguments is not None:
             watch(name, list(map(os.fsdecode, arguments)), flags, show)
         if flags["writes"]:

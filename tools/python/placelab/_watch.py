@@ -8,9 +8,11 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from placelab import _hooks, _layers
 from placelab._errors import Error
@@ -23,6 +25,29 @@ STEPS = {
     **{"predict": "predict", "predict_on_batch": "predict"},
 }
 KERAS_BATCH = 32
+VISIBLE_AT_FIRST = os.environ.get("CUDA_VISIBLE_DEVICES")
+_script = SimpleNamespace(hides_gpus=False)
+
+
+def noting_hiding(original: Any) -> Any:
+    def set_visible(self: Any, devices: Any, device_type: str | None = None) -> Any:
+        given = devices if isinstance(devices, list) else [devices]
+        if device_type in (None, "GPU"):
+            _script.hides_gpus = not any(device.device_type == "GPU" for device in given)
+        return original(self, devices, device_type)
+
+    return set_visible
+
+
+def check_machine(gpus: int) -> None:
+    """Raises Error if the script has asked for another machine than the one it was shown."""
+    if (backend := os.environ.get("KERAS_BACKEND", "tensorflow")) != "tensorflow":
+        raise Error(f"the script runs Keras on {backend}, and placelab knows only TensorFlow")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if gpus and (_script.hides_gpus or (visible != VISIBLE_AT_FIRST and visible in ("", "-1"))):
+        raise Error(
+            "the script hides the GPUs, so it runs on the CPU. For that step, give --gpus 0"
+        )
 
 
 def first_batch(name: str, given: dict[str, Any]) -> list[Any]:
@@ -75,7 +100,13 @@ def at_function_call(stop: Stop, original: Any) -> Any:
 @contextlib.contextmanager
 def stopping(stop: Stop) -> Iterator[None]:
     kind = next(k for k in type(tf.function(print)).__mro__ if "__call__" in vars(k))
-    hooks = [(tf, kind, "__call__", functools.partial(at_function_call, stop))]
+    hooks: list[tuple[Any, Any, str, Callable[[Any], Any]]] = [
+        (tf, kind, "__call__", functools.partial(at_function_call, stop)),
+        (tf, context.Context, "set_visible_devices", noting_hiding),
+    ]
+    # TensorFlow has started by now, and would refuse these.
+    for name in ("set_intra_op_parallelism_threads", "set_inter_op_parallelism_threads"):
+        hooks.append((tf, tf.config.threading, name, lambda _: lambda num_threads: None))
     for library in filter(None, [_hooks.keras_3(), keras_2()]):
         for name in STEPS:
             owner = next(k for k in library.Model.__mro__ if name in vars(k))

@@ -188,6 +188,7 @@ def test_the_public_names_are_these():
         "assert_placement": "model expected examples options",
         "ops": "op dtype on not_on tensorflow catalog",
         "target": "gpus",
+        "check": "model examples fail_on allow baseline tolerance options",
         "Session": "self graph_def virtual_gpus policy gpus soft machine fuse",
     }
     assert set(placelab.__all__) == {*calls, "Error", "PlacementError", "Result"}
@@ -195,7 +196,8 @@ def test_the_public_names_are_these():
         function = placelab.Session.__init__ if name == "Session" else getattr(placelab, name)
         assert list(inspect.signature(function).parameters) == parameters.split()
     members = {name for name in dir(placelab.explain(ROOT)) if not name.startswith("_")}
-    assert members == {"placed", "runs", "model", "nodes", "copies", "problems", "keys", "to_dict"}
+    fields = {"placed", "runs", "model", "nodes", "copies", "problems", "verdict", "findings"}
+    assert members == {*fields, "keys", "to_dict"}
 
 
 def test_a_path_is_not_cut_at_a_null_character(tmp_path):

@@ -60,7 +60,7 @@ def test_a_model_from_outside_is_answered_as_it_is_with_what_xla_would_change():
     for stack, outcome in ([], "would compile"), ([layers.Lambda(pool)], "MaxPoolWithArgmax"):
         result = placelab.explain(model_of(*stack), X, Y, training=True)
         assert result.runs and not is_compiled(result)
-        assert outcome in str(result["warnings"])
+        assert outcome in str(result.findings)
     with pytest.raises(placelab.PlacementError, match="MaxPoolWithArgmax"):
         placelab.assert_placement(model_of(*stack), {"MatMul": "GPU"}, X, xla=True)
 

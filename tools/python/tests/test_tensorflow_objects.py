@@ -65,7 +65,7 @@ def test_jit_compile_is_noticed():
     assert [body["kind"] for body in result["bodies"]] == ["cluster"]
     model = small_model()
     model.compile("sgd", "mse", jit_compile=True)
-    assert "XLA cluster" in str(placelab.explain(model, X, X[:, :1], training=True))
+    assert "compiled by XLA" in str(placelab.explain(model, X, X[:, :1], training=True))
 
 
 def test_a_keras_model_is_explained_and_left_as_it_was(tmp_path):
