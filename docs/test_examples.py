@@ -1,6 +1,7 @@
 """Runs every example in the README and the docs, against an installed copy.
 
 A `console` block's commands must print what the block shows, where "..." stands for any lines.
+A `text` block is what the `python` block before it prints, when that is saved as train.py.
 """
 
 import os
@@ -14,13 +15,20 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 
 
+PAGES = [page.read_text() for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))]
+
+
 def examples(language):
-    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     return [
         code
-        for page in pages
-        for code in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+        for page in PAGES
+        for code in re.findall(rf"^```{language}\n(.*?)^```", page, re.M | re.S)
     ]
+
+
+PRINTED = dict(
+    re.findall(r"^```python\n([^`]*)```\n\n```text\n(.*?)^```", "".join(PAGES), re.M | re.S)
+)
 
 
 def run(*command, **more):
@@ -37,7 +45,7 @@ def prefix(tmp_path_factory):
 
 
 def test_no_example_is_in_a_language_that_is_not_run():
-    assert len(examples(r"\w+")) == sum(
+    assert len(examples(r"\w+")) == len(PRINTED) + sum(
         len(examples(name)) for name in ("console", "python", "cpp", "cmake")
     )
 
@@ -58,7 +66,10 @@ def test_console(session, prefix, tmp_path):
 def test_python(code, tmp_path):
     if "tensorflow" in code or "keras" in code:
         pytest.importorskip("tensorflow")
-    run(sys.executable, "-c", code, cwd=tmp_path)
+    (tmp_path / "train.py").write_text(code)
+    printed = run(sys.executable, "train.py", cwd=tmp_path)
+    if code in PRINTED:  # The page wraps its lines.
+        assert printed.split() == PRINTED[code].split()
 
 
 def test_cpp(prefix, tmp_path):

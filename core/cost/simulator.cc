@@ -221,7 +221,8 @@ void Simulator::find_last_uses(const Schedule& schedule) {
   for (const int value : graph_.kept) last_use_[value * width_ + made_in_[value]] = INT_MAX;
 }
 
-Simulator::Ledger Simulator::count_bytes(const Schedule& schedule, int watched, std::vector<double>* log) {
+Simulator::Ledger Simulator::count_bytes(const Schedule& schedule, int watched,
+                                         std::vector<double>* log) {
   peaks_.assign(width_, 0);
   for (const TaskGraph::Task& task : graph_.tasks) {
     // A constant lies where its output does.

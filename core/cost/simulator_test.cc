@@ -49,6 +49,17 @@ TEST(Simulator, TheHostWorksOnWhileTheGpuDoes) {
   EXPECT_NEAR(Step(g, {on_cpu, late}, {x}).time_us(), 200 + 100 + 3 + 100 + 100, 1e-6);
 }
 
+TEST(Simulator, MemoryRisesAndFallsThroughAStep) {
+  GraphBuilder g;
+  const Output x = g.placeholder(DType::float32, {100, 1});
+  const Output wide = g.matmul(x, g.placeholder(DType::float32, {1, 1000}));
+  const Output narrow = g.matmul(wide, g.placeholder(DType::float32, {1000, 1}));
+  const Step step(g, {g.neg(narrow)}, {});
+  const std::vector<double> bytes = Simulator(step.tasks.graph).history(step.tasks.placed, 1);
+  EXPECT_NEAR(*std::max_element(bytes.begin(), bytes.end()), 400'000, 10'000);
+  EXPECT_LT(bytes.back(), 10'000);
+}
+
 TEST(Simulator, CopiesIntoOneGpuTakeTurns) {
   const Link shared{.bytes_per_us = 1, .channel = 2};
   TaskGraph graph{.machine = {{{0}, {1}, {2}}, std::vector(9, shared)},

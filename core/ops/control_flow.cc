@@ -39,7 +39,8 @@ void add_control_flow(Records& records) {
   records.add("Merge(inputs: N*T) -> output: T, value_index: int32; RefMerge", either, kView,
               {merge, passes_type});
   records.add("NoOp(); Assert(condition: bool, data: T...)!; ControlTrigger", nullptr, kFree);
-  records.add("PyFunc(input: Tin...) -> output: Tout...!; PyFuncStateless EagerPyFunc", nullptr, {}, {host_callback});
+  records.add("PyFunc(input: Tin...) -> output: Tout...!; PyFuncStateless EagerPyFunc", nullptr, {},
+              {host_callback});
   records.add(
       "If(cond: Tcond, input: Tin...) -> output: Tout...!; StatelessIf(cond: Tcond, input: Tin...) "
       "-> output: Tout...",

@@ -65,7 +65,7 @@ def test_a_folder_is_copied_whole_and_nothing_is_overwritten(write, tmp_path):
     run("fix", model.parent, "-o", tmp_path / "out")
     assert (tmp_path / "out/variables/variables.index").read_bytes() == b"\0\1"
     assert (tmp_path / "out/assets/vocabulary.txt").read_text() == "words"
-    assert "serving_default" in run("explain", tmp_path / "out")
+    assert "serving_default" in run("explain", tmp_path / "out", "--verbose")
 
     assert "would be lost" in run("fix", model.parent, "-o", tmp_path / "out", status=2)
     assert "never overwritten" in run("fix", model.parent, "-o", model.parent / "inside", status=2)
@@ -135,4 +135,4 @@ def test_a_call_under_colocate_with_binds_its_argument_too(write, tmp_path):
     )
     run("explain", path, "--soft", status=1)
     assert len(run_json("fix", path, "-o", tmp_path / "out")["changes"]) == 1
-    run("explain", tmp_path / "out")
+    run("explain", tmp_path / "out", "--verbose")

@@ -55,7 +55,11 @@ def load(path: str, suffix: str) -> Any:
         link = folder / f"model{suffix}"
         link.symlink_to(Path(path).resolve())
         try:
-            return keras.saving.load_model(link, safe_mode=True)
+            model = keras.saving.load_model(link, safe_mode=True)
+            if suffix == ".h5" and (optimizer := getattr(model, "optimizer", None)):
+                # That loader builds it for other variables, so it could not train.
+                model.optimizer = type(optimizer).from_config(optimizer.get_config())
+            return model
         except Exception as error:  # Keras raises all kinds.
             if "safe_mode" in str(error):
                 raise Error(

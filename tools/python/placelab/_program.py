@@ -94,4 +94,7 @@ def handle(
         return show(prepare(name, [], "train" if flags["train"] else None, flags))
     except Error as error:
         say(str(error))
-        return BAD_INPUT
+    except Exception:  # Keras raises all kinds.
+        traceback.print_exc()
+        say(f"the step of {name!r} failed while it was traced")
+    return BAD_INPUT

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import os
 import runpy
 import sys
 import traceback

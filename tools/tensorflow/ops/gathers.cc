@@ -97,9 +97,9 @@ void add_gathers(Records& records) {
   records.add("Slice", slice, {"data movement", Family::streaming, output_only<2>, 0},
               {reads_indices, dynamic_in_xla});
   records.add("Gather GatherV2", gather<false>,
- {"gather and scatter", Family::streaming, output_only<2>}, {gathers});
+              {"gather and scatter", Family::streaming, output_only<2>}, {gathers});
   records.add("ResourceGather", gather<true>,
- {"gather and scatter", Family::streaming, output_only<2>}, {gathers});
+              {"gather and scatter", Family::streaming, output_only<2>}, {gathers});
   records.add("GatherNd", gather_nd, {"gather and scatter", Family::streaming, output_only<2>});
   records.add("ScatterNd", spelled_by<2>, kScatter);
   records.add("TensorScatterMin TensorScatterMax TensorStridedSliceUpdate InplaceUpdate", like<0>);
