@@ -7,7 +7,6 @@
 
 #include "core/cost/first_guesses.h"
 #include "core/cost/moves.h"
-#include "core/cost/simulator.h"
 
 namespace placelab {
 namespace {

@@ -1,7 +1,6 @@
 #include "core/graph/device_name.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <charconv>
 #include <vector>

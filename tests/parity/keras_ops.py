@@ -37,8 +37,9 @@ def main() -> None:
                 found[name] = found[twins[0]]
         for name, kind in vars(keras.optimizers).items():
             if inspect.isclass(kind) and "learning_rate" in inspect.signature(kind).parameters:
+                optimizer: Any = kind()
                 update = functools.partial(
-                    kind().apply, trainable_variables=[keras.Variable(probes.ROWS)]
+                    optimizer.apply, trainable_variables=[keras.Variable(probes.ROWS)]
                 )
                 found[name] = ops_of(
                     lambda gradient, update=update: update([gradient]), probes.ROWS

@@ -80,10 +80,14 @@ void find_moves(Report& report, const PlacedModel& before, const StepTasks& step
                 std::vector<Change> changes, double gain_us) {
   const PlacedModel& after = *report.model;
   // That is one scope to a person, however many pieces it is to the search.
-  const bool whole = (changes.size() > 1 || after.options.live.is_keras_model()) &&
-                     std::all_of(after.step_nodes.begin(), after.step_nodes.end(), [&](NodeId id) {
-                       return after.placement.nodes[id].device == 0 || is_view(after.node(id));
-                     });
+  const bool whole =
+      (changes.size() > 1 || after.options.live.is_keras_model()) &&
+      after
+          .running([&](NodeId id) {
+            const FlatNode& node = after.node(id);
+            return after.placement.nodes[id].device != 0 && (does_work(node) || node.is_variable());
+          })
+          .empty();
   for (; whole && changes.size() > 1; changes.pop_back()) {
     changes[0].groups.insert(changes[0].groups.end(), changes.back().groups.begin(),
                              changes.back().groups.end());
@@ -105,6 +109,10 @@ void find_moves(Report& report, const PlacedModel& before, const StepTasks& step
     const bool moved = after.placement.nodes[id].device != before.placement.nodes[id].device;
     if (position >= 0 && moved && after.node(id).within == kNoNode) members[position].push_back(id);
   }
+  Finding inner{
+      .code = kMove,
+      .title = "They are better off on another device",
+      .fix = "Some of the gain needs a step of your own: those ops are Keras's, and in no layer."};
   for (size_t i = 0; i < changes.size(); ++i) {
     if (members[i].empty()) continue;
     const Change& change = changes[i];
@@ -113,6 +121,13 @@ void find_moves(Report& report, const PlacedModel& before, const StepTasks& step
     const NodeId entry = after.placement.entry;
     const bool is_all =
         entry != kNoNode && (whole || (has(members[i], entry) && after.node(entry).compiled));
+    if (!is_all && after.options.live.is_keras_model() &&
+        std::none_of(members[i].begin(), members[i].end(),
+                     [&](NodeId id) { return after.layers().of(id).is_keras; })) {
+      inner.nodes.insert(inner.nodes.end(), members[i].begin(), members[i].end());
+      inner.device = change.processor;
+      continue;
+    }
     const std::string text = fmt::format(
         "Put `with tf.device(\"{}{}\"):` around {}.", device.starts_with('/') ? "" : "/", device,
         !is_all ? (whole ? "the whole step, and so " : "") + advice(after, members[i])
@@ -133,6 +148,7 @@ void find_moves(Report& report, const PlacedModel& before, const StepTasks& step
     }
     report.details.push_back(std::move(move));
   }
+  if (!inner.nodes.empty()) report.details.push_back(std::move(inner));
 }
 
 // A moved node would otherwise say only that it asked.

@@ -31,6 +31,11 @@ bool is_on_gpu(const PlacedModel& model, NodeId id) {
          !model.placement.works_on_host(id, model.placement.nodes[id].device);
 }
 
+// A small product is priced as a whole tile, most of which is empty. This is only its work.
+double full_card_us(const OpCost& cost, const GpuProfile& gpu) {
+  return std::max(cost.flops / gpu.float32_gflops, cost.bytes / gpu.gb_per_s) / 1e3;
+}
+
 // What the step would gain if the GPU's ops that pass the test were of a type half as wide.
 template <class Test>
 double gain_from_narrowing(const PlacedModel& model, const PricedStep& price, const GpuProfile& gpu,
@@ -40,7 +45,7 @@ double gain_from_narrowing(const PlacedModel& model, const PricedStep& price, co
     const NodeId id = price.step.task_nodes[task];
     OpCost cost = price.step.task_costs[task];
     if (cost.dtype != from || cost.launches == 0 || cost.kind.empty() || !is_on_gpu(model, id) ||
-        !test(id))
+        !test(id, cost))
       continue;
     cost.dtype = to;
     cost.bytes /= 2;
@@ -93,8 +98,9 @@ void find_float64(Report& report, const PricedStep* price, const Profile* profil
       .fix = "Use float32. float64 often comes from a NumPy array, or from dtype='float64'.",
       .gist = gist};
   if (price != nullptr) {
-    finding.cost_us = gain_from_narrowing(model, *price, *profile->gpu, DType::float64,
-                                          DType::float32, [](NodeId) { return true; });
+    finding.cost_us =
+        gain_from_narrowing(model, *price, *profile->gpu, DType::float64, DType::float32,
+                            [](NodeId, const OpCost&) { return true; });
     finding.gist += ", which costs " + share_text(report, *finding.cost_us);
   }
   advise(report, std::move(finding), !products.empty());
@@ -119,8 +125,10 @@ void find_float32(Report& report, const PricedStep& price, const Profile& profil
   for (const FlatNode& node : graph.nodes) {
     if (node.is_variable()) weights.insert(to_string(node.attrs.get_or("shape", Shape::unknown())));
   }
-  const double gain_us =
-      gain_from_narrowing(model, price, gpu, DType::float32, DType::float16, [&](NodeId id) {
+  const double gain_us = gain_from_narrowing(
+      model, price, gpu, DType::float32, DType::float16, [&](NodeId id, const OpCost& cost) {
+        // An op that is over about as soon as it has started gains nothing.
+        if (full_card_us(cost, gpu) < gpu.kernel_us) return false;
         const FlatNode& node = model.node(id);
         return multiplies(node) ||
                (!node.inputs.empty() && !weights.contains(to_string(written_shape(graph, node))));
@@ -159,13 +167,11 @@ void find_small_step(Report& report, const PricedStep& price, const GpuProfile& 
     if (cost.kind.empty() || cost.launches == 0 || !is_on_gpu(model, price.step.task_nodes[task]))
       continue;
     uses_gpu = true;
-    // A small product is priced as a whole tile, most of which is empty.
-    const double full_card_us =
-        std::max(cost.flops / gpu.float32_gflops, cost.bytes / gpu.gb_per_s) / 1e3;
+
     work_us +=
         price.step.graph.tasks[task].runs *
         (cost.dtype == DType::float64 ? gpu_time_us(cost, gpu) - cost.launches * gpu.kernel_us
-                                      : full_card_us);
+                                      : full_card_us(cost, gpu));
   }
   if (!uses_gpu || work_us >= kLeastWorkUs || model.options.live.steps_per_execution > 1) return;
   // Then the host's work is the trouble.

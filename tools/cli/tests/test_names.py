@@ -55,7 +55,7 @@ def test_nor_does_it_in_problems_changes_and_errors(write, tmp_path):
     for text in [
         run("explain", pinned, status=1),
         run("fix", pinned, "-o", tmp_path / "out"),
-        run("optimize", slow, "--machine", "t4"),
+        run("optimize", slow, "--machine", "t4", "--verbose"),
         run("explain", broken, status=2),
     ]:
         assert IN_A_TERMINAL in text

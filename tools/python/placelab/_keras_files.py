@@ -1,7 +1,11 @@
 """Loads .keras and .h5 files, always in Keras's safe mode."""
 
+import contextlib
+import logging
 import tempfile
+import warnings
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +40,19 @@ def honours_safe_mode_for_h5(keras: Any, folder: Path) -> bool:
     return False
 
 
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Keras remarks on weights and metrics, which play no part in the answer."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
 def load(path: str, suffix: str) -> Any:
     from placelab import _hooks
 
@@ -45,6 +62,7 @@ def load(path: str, suffix: str) -> Any:
     with (
         tempfile.TemporaryDirectory() as name,
         keras.src.saving.serialization_lib.SafeModeScope(True),
+        quiet(),
     ):
         folder = Path(name)
         if suffix == ".h5" and not honours_safe_mode_for_h5(keras, folder):

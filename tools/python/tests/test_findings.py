@@ -85,6 +85,11 @@ def test_the_layer_and_its_line_are_named_until_it_is_fixed(code, build):
     assert code not in codes(fixed)
 
 
+def test_a_loop_of_small_kernels_is_not_told_to_use_mixed_precision():
+    with placelab.target():
+        assert codes(train(recurrent(False))) == ["no_cudnn"]
+
+
 def test_a_small_step_goes_with_more_steps_in_an_execution():
     with placelab.target():
         assert codes(train(stack(keras.Input((8,))))) == ["small_step"]
