@@ -138,7 +138,7 @@ ModelStep choose_step(const ModelFile& file, const Graph& graph, const ModelOpti
   if (!options.entry.empty()) {
     if (!names.empty()) reject("a function runs whole, so nothing in it can be fetched");
     // As in eager mode, its results stay on the device.
-    step.title = "the function";
+    step.title = "the " + (options.live.step.empty() ? "function" : options.live.step);
     names = {"^" + options.entry};
   } else if (!names.empty()) {
     step.title = "the step to " + some_names(names);

@@ -189,7 +189,8 @@ void find_cpu_stretches(Report& report) {
   }
 }
 
-void find_host_integers(Report& report) {
+// What Keras wrote is not the user's to change, so it is a note, and only if it is costly.
+void find_host_integers(Report& report, bool by_keras) {
   constexpr std::int64_t kLongestShape = 64;
   const PlacedModel& model = *report.model;
   const Nodes ids = model.running([&](NodeId id) {
@@ -202,7 +203,10 @@ void find_host_integers(Report& report) {
            !node.op.is(Trait::host_callback) &&
            model.placement.works_on_host(id, model.placement.nodes[id].device) &&
            (std::any_of(node.outputs.begin(), node.outputs.end(), is_data) ||
-            is_data(model.placement.graph.type(node.inputs[0])));
+            is_data(model.placement.graph.type(node.inputs[0]))) &&
+           by_keras == (node.source.node != kNoNode &&
+                        model.options.live.keras_int32.contains(
+                            model.placement.graph.written(node.source).name));
   });
   if (ids.empty()) return;
   const Traffic traffic = traffic_of(model, {ids})[0];
@@ -217,7 +221,14 @@ void find_host_integers(Report& report) {
       .cost_us = cost_of(report, ids),
       .gist = gist};
   if (traffic.in + traffic.out > 0) finding.evidence.push_back(traffic.text());
-  // Keras's own Embedding checks its int32 indices there, which costs next to nothing.
+  if (by_keras) {
+    finding.evidence.emplace_back("It is Keras's own code.");
+    finding.fix = "Inputs of int64 may avoid some of it. Under XLA, it all runs on the GPU.";
+    finding.is_advice = true;
+    if (finding.cost_us && share_of(report, *finding.cost_us) >= kWorthAWarning)
+      report.findings.push_back(std::move(finding));
+    return;
+  }
   if (finding.cost_us && share_of(report, *finding.cost_us) < kWorthAWarning / 5) return;
   const bool large = std::any_of(ids.begin(), ids.end(), [&](NodeId id) {
     constexpr double kMany = 16 << 10;
@@ -297,7 +308,7 @@ void find_host_work(Report& report) {
   find_ignored_requests(report);
   if (report.model->placement.target.types().size() == 1) return;
   find_cpu_stretches(report);
-  find_host_integers(report);
+  for (const bool by_keras : {false, true}) find_host_integers(report, by_keras);
   find_copies_between_gpus(report);
 }
 

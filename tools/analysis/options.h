@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,9 @@ struct LiveFacts {
   std::string step;  ///< Such as "training step".
   std::string optimizer;
   int steps_per_execution = 1;
+  std::optional<std::int64_t> batch;  ///< Of a Keras step.
   std::vector<Scope> scopes;
+  std::set<std::string> keras_int32;  ///< The ops on int32 that Keras wrote, and the user did not.
   std::vector<std::string> pipeline;  ///< The stages of tf.data that feed the step.
   std::vector<Finding> findings;
   /// The step as XLA would compile it, if the model has lost its jit_compile="auto".

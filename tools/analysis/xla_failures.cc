@@ -3,6 +3,7 @@
 
 #include "core/placement/problems.h"
 #include "tools/analysis/analyses.h"
+#include "tools/analysis/grouped.h"
 #include "tools/analysis/xla_constants.h"
 #include "tools/tensorflow/passes/site_view.h"
 
@@ -37,11 +38,20 @@ class XlaCheck {
   // What goes into a cluster, and what comes out.
   void check_edges(NodeId call) {
     const FlatNode& node = flat_.nodes[call];
+    Nodes elsewhere;
     for (const Endpoint input : node.inputs) {
-      const DType dtype = flat_.type(input).dtype;
-      dtype == DType::resource ? check_variable(call, input.node)
-                               : check_edge(call, dtype, "take an argument");
+      if (const DType dtype = flat_.type(input).dtype; dtype != DType::resource) {
+        check_edge(call, dtype, "take an argument");
+      } else if (const NodeId maker = maker_of(flat_, input.node);
+                 flat_.nodes[maker].op.is(Trait::variable_handle) &&
+                 placement_.nodes[maker].device != device_) {
+        elsewhere.push_back(maker);
+      }
     }
+    const auto cause = [&](NodeId id) {
+      return std::pair(placement_.nodes[id].device, way_to_reach(id));
+    };
+    for (const Nodes& variables : grouped(elsewhere, cause)) add_unreachable(call, variables);
     for (const TensorType& type : node.outputs) check_edge(call, type.dtype, "return a result");
   }
 
@@ -61,21 +71,27 @@ class XlaCheck {
     }
   }
 
-  void check_variable(NodeId call, NodeId handle) {
-    const NodeId maker = maker_of(flat_, handle);
-    const FlatNode& variable = flat_.nodes[maker];
-    const DeviceId home = placement_.nodes[maker].device;
-    if (!variable.op.is(Trait::variable_handle) || home == device_) return;
+  std::string way_to_reach(NodeId variable) const {
+    const FlatNode& node = flat_.nodes[variable];
     const Target& target = placement_.target;
-    const bool could_move = catalog_.find(variable, target.devices()[device_].type) != nullptr;
+    if (catalog_.find(node, target.devices()[device_].type) != nullptr)
+      return fmt::format("Make the variable on {}, or compile with jit_compile=False.",
+                         target.brief(device_));
+    return fmt::format(
+        "A variable of {} has no kernel there. Give it another type, such as int64 or float32.",
+        node.attrs.get_or("dtype", DType::invalid));
+  }
+
+  void add_unreachable(NodeId call, const Nodes& variables) {
+    const Target& target = placement_.target;
+    const size_t more = variables.size() - 1;
     add("xla_variable_elsewhere", call,
-        fmt::format("the variable '{}' is on {}, where a function compiled for {} cannot reach it",
-                    variable.name, target.brief(home), target.brief(device_)),
-        could_move ? fmt::format("Make the variable on {}, or compile with jit_compile=False.",
-                                 target.brief(device_))
-                   : fmt::format("A variable of {} has no kernel there. Give it another type, such "
-                                 "as int64 or float32.",
-                                 variable.attrs.get_or("dtype", DType::invalid)));
+        fmt::format("the variable '{}' {} on {}, where a function compiled for {} cannot reach {}",
+                    flat_.nodes[variables[0]].name,
+                    more == 0 ? "is" : fmt::format("and {} more are", more),
+                    target.brief(placement_.nodes[variables[0]].device), target.brief(device_),
+                    more == 0 ? "it" : "them"),
+        way_to_reach(variables[0]));
   }
 
   void check_node(Source source, const std::vector<LateValue>& inputs) {

@@ -21,6 +21,7 @@ struct Arguments {
   std::string fail_on = "error";
   std::string model;
   std::optional<std::vector<std::string>> script_arguments;
+  std::string at;
   std::vector<std::string> tags;
   ModelCommand command;
   OpsQuery query;
@@ -162,8 +163,8 @@ int answer(ModelFile& file, const Arguments& arguments) {
 int run_on_model(Arguments& arguments, const Python& python) {
   if (python) {
     const auto status =
-        python({arguments.model, arguments.script_arguments, arguments.train, arguments.command,
-                [&](ModelFile& file) { return answer(file, arguments); }});
+        python({arguments.model, arguments.script_arguments, arguments.at, arguments.train,
+                arguments.command, [&](ModelFile& file) { return answer(file, arguments); }});
     if (status) return *status;
   }
   if (arguments.script_arguments)
@@ -222,7 +223,10 @@ void add_model_commands(CLI::App& app, int& status, const Python& python,
   watch.footer(
       "The script's own arguments follow --. This is the only command that runs your code.");
   watch.add_option("script", arguments.model, "The script")->required()->check(CLI::ExistingFile);
-
+  watch
+      .add_option("--at", arguments.at,
+                  "Run on to the first call of fit, predict or this tf.function")
+      ->type_name("NAME");
   add_explain_options(watch, arguments);
   watch.callback([parsed, &script_arguments, &status, &python] {
     parsed->command.name = "explain";

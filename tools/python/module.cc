@@ -51,11 +51,17 @@ Finding to_finding(const nb::handle& given) {
 // From a placelab._facts.Facts, which must outlive the command.
 LiveFacts to_facts(const nb::handle& given) {
   const auto text = [&](const char* field) { return nb::cast<std::string>(given.attr(field)); };
-  LiveFacts facts{text("kind"), text_of(nb::cast<nb::bytes>(given.attr("path"))), text("step"),
-                  text("optimizer"), nb::cast<int>(given.attr("steps_per_execution"))};
+  LiveFacts facts{text("kind"),
+                  text_of(nb::cast<nb::bytes>(given.attr("path"))),
+                  text("step"),
+                  text("optimizer"),
+                  nb::cast<int>(given.attr("steps_per_execution")),
+                  nb::cast<std::optional<std::int64_t>>(given.attr("batch"))};
   for (const auto& [name, layer, line] :
        nb::cast<std::vector<std::array<std::string, 3>>>(given.attr("scopes")))
     facts.scopes.push_back({name, layer, line});
+  for (const nb::handle name : given.attr("keras_int32"))
+    facts.keras_int32.insert(nb::cast<std::string>(name));
   facts.pipeline = nb::cast<std::vector<std::string>>(given.attr("pipeline"));
   for (const nb::handle finding : given.attr("notes"))
     facts.findings.push_back(to_finding(finding));
@@ -148,6 +154,7 @@ std::optional<int> hand_over(const nb::callable& handler, const cli::PythonJob& 
   nb::dict flags;
   flags["gpus"] = target.matching({.job = Symbol("localhost"), .type = Symbol("GPU")}).size();
   flags["train"] = job.train;
+  flags["at"] = bytes_of(job.at);
   flags["writes"] = job.command.output.has_value();
   if (options.xla) flags["xla"] = *options.xla;
   if (options.soft || options.strict) flags["strict"] = options.strict;

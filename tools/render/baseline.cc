@@ -105,6 +105,9 @@ void check_same_target(const Json& old, const Json& now) {
   if (old.at("format") != 1) reject("it is of a later format");
   if (old.at("target").at("devices") != now.at("target").at("devices"))
     reject("it is for other devices");
+  const std::string step = now.at("model").at("step");
+  if (const std::string before = old.at("model").value("step", step); before != step)
+    reject("it is for {}, and this is {}", before, step);
   const auto machine = [](const Json& answer) {
     return answer.contains("step")
                ? "priced for " + answer.at("step").at("profile").get<std::string>()
@@ -130,6 +133,11 @@ Differences compare_with(const Report& report, const std::string& baseline, doub
     for (const Finding* error : report.with(Severity::error))
       found.push_back({true, "Error: " + error->title});
   }
+  const Json before = old.at("model").value("batch", Json());
+  if (const Json& batch = now.at("model").at("batch");
+      before.is_number() && batch.is_number() && before != batch)
+    found.push_back(
+        {false, fmt::format("The batch was {}, and is now {}.", before.dump(), batch.dump())});
   compare_copies(old, now, tolerance, found);
   if (old.contains("step") && now.contains("step"))
     compare_costs(old.at("step"), now.at("step"), tolerance, found);

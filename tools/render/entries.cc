@@ -79,8 +79,11 @@ std::string footer(const Report& report) {
   const std::string& version = catalog_of(target).version;
   if (model.options.live.is_dataset())
     return "Nothing was run or timed. Give a model too, to see the step that it feeds.";
-  if (report.price && report.runs())
-    return fmt::format("{} with TensorFlow {}.", cost_text(report), version);
+  if (report.price && report.runs()) {
+    const auto& batch = model.options.live.batch;
+    return fmt::format("{} with TensorFlow {}{}.", cost_text(report), version,
+                       batch ? fmt::format(", at a batch of {}", *batch) : "");
+  }
   return fmt::format("For TensorFlow {} on {}, with {} placement.{}", version, target.listing(),
                      model.options.soft ? "soft" : "strict",
                      report.runs() && report.command == Report::Command::explain

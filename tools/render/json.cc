@@ -64,7 +64,11 @@ void add_model(const Report& report, Json& out) {
   for (const DeviceName& name : target.devices()) devices.push_back(to_string(name));
   out["placed"] = model.placed();
   out["runs"] = report.runs();
-  out["model"] = {{"path", model.path}, {"kind", model.kind}};
+  const auto& batch = model.options.live.batch;
+  out["model"] = {{"path", model.path},
+                  {"kind", model.kind},
+                  {"step", model.step.title},
+                  {"batch", or_null(batch ? batch : model.options.batch)}};
   out["target"] = {{"tensorflow", catalog_of(target).version},
                    {"devices", devices},
                    {"soft", model.options.soft},

@@ -11,16 +11,24 @@ from placelab._facts import Note
 
 # A live function's ops are not in a graph that the op records could be asked about.
 PYTHON_CALLS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+FROM_PYTHON = Note(
+    "python_in_map",
+    "The data comes from Python, as from a generator or a PyDataset.",
+    "Read it with tf.data's own sources, or cache() the dataset. Give a PyDataset more workers.",
+    "the input pipeline calls Python, one element at a time",
+    "The GPU may wait for data.",
+)
 
 
-def stages_of(dataset: Any) -> list[Any]:
+def stages_of(dataset: Any, behind_caches: bool = True) -> list[Any]:
     """The source first."""
     found, waiting = {}, [dataset]
     while waiting:
         stage = waiting.pop()
         if id(stage) not in found:
             found[id(stage)] = stage
-            waiting += stage._inputs()
+            if behind_caches or name_of(stage) != "cache":
+                waiting += stage._inputs()
     return list(reversed(found.values()))
 
 
@@ -89,17 +97,12 @@ def notes_on(dataset: Any) -> Iterator[Note]:
         return by_default if setting is None else setting
 
     tunes = options.autotune.enabled is not False
-    for stage in stages:
+    # What comes before a cache runs in the first epoch only.
+    for stage in stages_of(dataset, behind_caches=False):
         if name_of(stage) in ("map", "parallel_map"):
             yield from map_notes(stage, tunes and is_on(rewrites.map_parallelization))
         elif any(calls_python(each.function.graph) for each in stage._functions()):
-            yield Note(
-                "python_in_map",
-                "The pipeline takes its elements from Python, as from_generator does.",
-                "Read the data with TensorFlow's own sources, or cache() it after the first pass.",
-                "the input pipeline calls Python, one element at a time",
-                "The GPU may wait for data.",
-            )
+            yield FROM_PYTHON
     if not any("prefetch" in name_of(stage) for stage in stages):
         is_added = is_on(rewrites.inject_prefetch)
         yield Note(

@@ -24,8 +24,10 @@ class Facts:
     step: str = ""
     optimizer: str = ""
     steps_per_execution: int = 1
+    batch: int | None = None
     scopes: list[tuple[str, str, str]] = dataclasses.field(default_factory=list)
     """Each name scope or variable, with its layer and the line that made that."""
+    keras_int32: list[str] = dataclasses.field(default_factory=list)
     pipeline: list[str] = dataclasses.field(default_factory=list)
     notes: list[Note] = dataclasses.field(default_factory=list)
     under_xla: bytes | None = None

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import context
 from tensorflow.python.framework import error_interpolation
 
 from placelab._hooks import request_of
@@ -86,15 +87,17 @@ def as_call(function: Any, with_lines: bool = False) -> tuple[bytes, str]:
     """A GraphDef that makes the function's variables and calls it, and that call's name."""
     variables = {id(variable.handle): variable for variable in function.variables}
     captured = function.captured_inputs
+    callers_device = context.context().device_name
     with tf.Graph().as_default() as graph:
         own = function.inputs[: len(function.inputs) - len(captured)]
         inputs = [tf.compat.v1.placeholder(x.dtype, x.shape, node_name(x.op.name)) for x in own]
         inputs += [stand_in(tensor, variables.get(id(tensor))) for tensor in captured]
         function.add_to_graph(graph)
         name = graph.unique_name(node_name(function.graph.name))
-        tf.raw_ops.StatefulPartitionedCall(
-            args=inputs, Tout=[y.dtype for y in function.outputs], f=function, name=name + "/"
-        )
+        with tf.device(callers_device or None):
+            tf.raw_ops.StatefulPartitionedCall(
+                args=inputs, Tout=[y.dtype for y in function.outputs], f=function, name=name + "/"
+            )
     graph_def = graph.as_graph_def()
     if "_XlaMustCompile" in function.function_def.attr:
         graph_def.node[-1].attr["_XlaMustCompile"].CopyFrom(

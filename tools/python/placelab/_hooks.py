@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.client import device_lib
 from tensorflow.python.eager import context
 from tensorflow.python.ops import resource_variable_ops
 
@@ -62,6 +63,30 @@ def for_real_cards(original: Any) -> Any:
         return None
 
     return set_up
+
+
+def naming_our_cards(original: Any) -> Any:
+    def details(self: Any, device: Any) -> Any:
+        is_ours = (
+            getattr(device, "device_type", "") == "GPU" and device not in self._physical_devices
+        )
+        return {"device_name": "placelab's stand-in"} if is_ours else original(self, device)
+
+    return details
+
+
+def as_local_devices(gpus: int) -> Callable[[Any], Any]:
+    """What tf.test.gpu_device_name() and older scripts ask."""
+
+    def wrap(original: Any) -> Any:
+        def listed(*args: Any, **kwargs: Any) -> list[Any]:
+            others = [d for d in original(*args, **kwargs) if d.device_type != "GPU"]
+            make = type(others[0])
+            return others + [make(name=f"/device:GPU:{i}", device_type="GPU") for i in range(gpus)]
+
+        return listed
+
+    return wrap
 
 
 def noting_requests(original: Any) -> Any:
@@ -179,6 +204,9 @@ def seeing(gpus: int) -> Iterator[None]:
             with_gpus(gpus, tf.config.LogicalDevice, "device"),
         ),
         (tf, context.Context, "num_gpus", lambda _: lambda _self: gpus),
+        (tf, context.Context, "get_device_details", naming_our_cards),
+        (tf, device_lib, "list_local_devices", as_local_devices(gpus)),
+        (tf, context.Context, "get_memory_growth", for_real_cards),
         (tf, context.Context, "set_memory_growth", for_real_cards),
         (tf, context.Context, "set_visible_devices", for_real_cards),
         (tf, context.Context, "set_logical_device_configuration", for_real_cards),

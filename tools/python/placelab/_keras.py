@@ -1,6 +1,7 @@
 """The step that Keras would run on the target, and what only the live model says about it."""
 
 import contextlib
+import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -75,13 +76,16 @@ XLA_NOT_CHOSEN = Note(
     evidence="A model that was saved with no GPU in sight keeps that setting.",
     is_warning=False,
 )
-EAGER = Note(
-    "runs_eagerly",
-    "The model has run_eagerly=True, so Python starts each op by itself.",
-    "Leave run_eagerly off, but for debugging.",
-    "run_eagerly=True makes it slower than is modelled here",
-    "The rest of this answer is for the step without that.",
-)
+
+
+def eager_note(cause: str) -> Note:
+    return Note(
+        "runs_eagerly",
+        f"With {cause}, Python starts each op by itself.",
+        "Leave that off, but for debugging.",
+        f"{cause} makes it slower than is modelled here",
+        "The rest of this answer is for the same ops in a graph.",
+    )
 
 
 def xla_blocked(names: Sequence[str]) -> Note:
@@ -108,6 +112,8 @@ def choose_xla(
     keras: Any, model: Any, layers: Sequence[Any], gpus: int
 ) -> tuple[bool, bool, list[Note]]:
     """Whether the step is compiled, whether "auto" was lost, and why XLA is off."""
+    if tf.config.functions_run_eagerly():
+        return False, False, []
     chosen = getattr(model, "_jit_compile", False)  # None until Keras 3 has decided.
     if not isinstance(model, keras.Model) or not hasattr(model, "supports_jit"):
         return bool(chosen), False, []
@@ -122,7 +128,7 @@ def choose_xla(
     elsewhere = not vars(model).get(COMPILED_FOR_TARGET) and not has_real_gpu()
     lost_auto = by_default and not chosen and elsewhere and not model.run_eagerly
     if getattr(model, "run_eagerly", False):
-        notes.append(EAGER)
+        notes.append(eager_note("run_eagerly=True"))
     elif by_default and not chosen and not lost_auto:
         notes.append(XLA_NOT_CHOSEN)
     return bool(chosen) and possible, lost_auto, notes
@@ -133,6 +139,23 @@ def inputs_of(model: Any) -> Any:
         return model.input
     except (AttributeError, ValueError):  # An early Keras 3's Sequential has only the list.
         return model.inputs
+
+
+def step_for(keras: Any, model: Any, examples: Sequence[Any]) -> str:
+    """Training, if the model cannot be called with these examples, and so one is a target."""
+    call = inspect.signature(model.call)
+    named = {"training": False} if "training" in call.parameters else {}
+    with contextlib.suppress(TypeError):
+        call.bind(*examples, **named)
+        return "predict"
+    if len(examples) < 2 or not isinstance(model, keras.Model):
+        return "predict"
+    if getattr(model, "optimizer", None) and len(getattr(model, "inputs", None) or []) < 2:
+        return "train"
+    raise Error(
+        f"the model takes one argument, and there are {len(examples)} examples. Put several inputs "
+        "in one list. With targets, compile the model and give training=True."
+    )
 
 
 def target_specs(keras: Any, model: Any) -> Any:
@@ -229,7 +252,8 @@ def trace(
     def one_step(*data: Any) -> Any:
         if step == "predict" and (len(data) != 1 or not isinstance(model, keras.Model)):
             return model(*data, training=False)
-        return getattr(model, f"{step}_step")(data)
+        is_bare = len(data) == 1 and not isinstance(data[0], tuple | list)  # As Keras packs it.
+        return getattr(model, f"{step}_step")(data[0] if is_bare else data)
 
     strategy = getattr(model, "distribute_strategy", None) or tf.distribute.get_strategy()
     replicas = strategy.num_replicas_in_sync

@@ -88,6 +88,6 @@ def load(path: str, suffix: str) -> Any:
             cause = str(error).replace(str(link), path).split("Full object config")[0]
             cause = cause.split("Exception encountered:")[-1].strip()[:300]
             raise Error(
-                f"Keras cannot load {path!r} in safe mode: {cause} If it has code of your own, run "
-                "placelab watch on the script that makes it."
+                f"Keras cannot load {path!r} in safe mode, which refuses your own code as unsafe. "
+                f"If it has such code, run placelab watch on the script that makes it. {cause}"
             ) from error

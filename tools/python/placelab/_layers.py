@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import os
+import re
 import sys
 import weakref
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,9 @@ from typing import Any
 import tensorflow as tf
 
 LINE = "_placelab_line"
+KERAS_OWN = re.compile(
+    r"keras/src/(layers/\w+/(?!lambda)|losses/|metrics/|optimizers/|.*trainer.py)"
+)
 # For each graph, the layer and the line behind each of its scopes and of its inner functions'.
 _scopes: weakref.WeakKeyDictionary[Any, dict[str, tuple[str, str]]] = weakref.WeakKeyDictionary()
 _calling: list[Any] = []
@@ -101,6 +105,20 @@ def written_names(keras: Any, model: Any, inner: Sequence[Any]) -> list[str]:
         if id(layer) in wanted
         or (hides_its_parts(keras, layer) and wanted & set(map(id, layer._flatten_layers())))
     ]
+
+
+def is_keras_own(op: Any) -> bool:
+    """It was written by one of Keras's layers, losses and the like, and not by the user."""
+    for frame in reversed(list(op.traceback)):
+        if is_users(frame.filename):
+            return False
+        if KERAS_OWN.search(frame.filename):
+            return True
+        if frame.filename.endswith(
+            "keras/src/ops/function.py"
+        ):  # An op that stands in a functional model.
+            return False
+    return False
 
 
 def scopes_of(function: Any) -> list[tuple[str, str, str]]:

@@ -39,29 +39,49 @@ def import_quietly() -> None:
 def watch(
     script: str, arguments: Sequence[str], flags: dict[str, Any], answer: Callable[[Model], int]
 ) -> NoReturn:
-    from placelab import _watch
+    from placelab import _script_machine, _watch
 
-    def stop(model: Any, examples: Sequence[Any], step: str | None) -> NoReturn:
+    machine, at = _script_machine.Machine(flags["gpus"]), os.fsdecode(flags["at"])
+    passed: dict[str, None] = {}
+
+    def explain(name: str, line: str, step: _watch.Step) -> int:
+        found = prepare(step.model, step.examples, step.kind, {**flags, "gpus": machine.gpus})
+        facts = found.options["facts"]
+        facts.path = os.fsencode(script)
+        facts.notes += [*step.notes, *machine.notes]
+        if machine.gpus != machine.shown:
+            found.options["gpus"] = machine.gpus
+        if not step.kind:
+            facts.step = f"function '{name}'"
+        later = "" if at else " For a later step, give --at and a name, such as --at fit."
+        say(f"stopped at the call of {name}{line and f' in {line}'}.{later}")
+        return answer(found)
+
+    def stop(name: str, line: str, find: Callable[[], _watch.Step]) -> None:
+        if at and name != at.strip().removesuffix("()").rpartition(".")[2]:
+            passed[name] = None
+            return
         # The process ends here, so that no handler of the script's can carry on, or save a model
         # that was never trained over one that was.
         status = BAD_INPUT
         try:
-            _watch.check_machine(flags["gpus"])
-            found = prepare(model, examples, step, flags)
-            found.options["facts"].path = os.fsencode(script)
-            status = answer(found)
+            machine.check()
+            status = explain(name, line, find())
         except Error as error:
             say(str(error))
         except Exception:
             traceback.print_exc()
-            say("the script's first step failed while it was traced")
+            say("the step failed while it was traced")
         finally:
             sys.stderr.flush()
             os._exit(status)
 
-    say(f"running {script} up to its first step. What it prints goes to standard error.")
-    with target(flags["gpus"]):
+    say(f"running {script} up to {at or 'its first step'}. What it prints goes to standard error.")
+    with target(flags["gpus"]), machine.following():
         _watch.run(script, arguments, stop)
+    wanted = at or "fit, evaluate, predict or a tf.function of its own"
+    others = f". It called {', '.join(passed)}" if passed else ""
+    raise Error(f"the script ended without calling {wanted}{others}")
 
 
 def handle(

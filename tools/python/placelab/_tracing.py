@@ -19,20 +19,22 @@ def add_pipeline(facts: Facts, dataset: Any) -> None:
     facts.notes += _datasets.notes_on(dataset)
 
 
-def with_open_batch(examples: Sequence[Any]) -> tuple[list[Any], int] | None:
+def has_batch(x: Any) -> bool:
+    return isinstance(x, tf.TensorSpec | tf.Tensor) and bool(x.shape.rank)
+
+
+def batch_of(examples: Sequence[Any]) -> int | None:
     """If all the tensors among them have one first dimension."""
+    specs = tf.nest.flatten(_functions.as_specs(list(examples)))
+    sizes = {x.shape[0] for x in specs if has_batch(x)}
+    return sizes.pop() if len(sizes) == 1 else None
 
-    def is_batch(x: Any) -> bool:
-        return isinstance(x, tf.TensorSpec | tf.Tensor) and bool(x.shape.rank)
 
-    def opened(x: Any) -> Any:
-        return tf.TensorSpec([None, *x.shape[1:]], x.dtype) if is_batch(x) else x
+def with_batch(examples: Sequence[Any], size: int | None) -> list[Any]:
+    def resized(x: Any) -> Any:
+        return tf.TensorSpec([size, *x.shape[1:]], x.dtype) if has_batch(x) else x
 
-    specs = _functions.as_specs(list(examples))
-    sizes = {x.shape[0] for x in tf.nest.flatten(specs) if is_batch(x)}
-    if len(sizes) != 1 or None in sizes:
-        return None
-    return tf.nest.map_structure(opened, specs), sizes.pop()
+    return list(tf.nest.map_structure(resized, _functions.as_specs(list(examples))))
 
 
 def trace(
@@ -65,20 +67,27 @@ def trace(
         if keras and step in (None, "predict"):
             examples = examples[:1]
 
+    if keras:
+        step = step or _keras.step_for(keras, model, examples)
+        asked = flags.get("batch")
+        if isinstance(asked, int) and asked > 0 and batch_of(examples):
+            examples = with_batch(examples, asked)
+        facts.batch = batch_of(examples) or (asked if isinstance(asked, int) else None)
+    if tf.config.functions_run_eagerly():
+        facts.notes.append(_keras.eager_note("run_functions_eagerly(True)"))
+
     def traced(specs: Sequence[Any], xla: bool | None) -> _keras.Step:
         if keras:
             return _keras.trace(keras, model, specs, step or "predict", gpus, xla)
         return _keras.Step(_functions.trace(model, specs), [], False)
 
     def open_batch() -> tuple[bytes, int] | None:
-        opened = with_open_batch(examples)
-        if opened is None:
+        if (size := batch_of(examples)) is None:
             return None
         try:
             with target(gpus):
-                return _functions.as_call(traced(opened[0], flags.get("xla")).function)[0], opened[
-                    1
-                ]
+                opened = traced(with_batch(examples, None), flags.get("xla"))
+                return _functions.as_call(opened.function)[0], size
         except (Error, TypeError, ValueError):  # Its code needs a fixed batch.
             return None
 
@@ -89,6 +98,11 @@ def trace(
     facts.open_batch = open_batch
     if keras:
         facts.kind, facts.step = "Keras model", STEP_NAMES[step or "predict"]
+        facts.keras_int32 = [
+            op.name
+            for _, op in _functions.ops_in(function.graph, "")
+            if any(x.dtype == tf.int32 for x in op.inputs) and _layers.is_keras_own(op)
+        ]
         facts.optimizer, facts.steps_per_execution = _keras.how_it_trains(model)
     if lost_auto:
         facts.under_xla = _functions.as_call(traced(examples, True).function)[0]

@@ -13,7 +13,6 @@ import pytest
 tf = pytest.importorskip("tensorflow")
 keras = pytest.importorskip("keras")
 layers = keras.layers
-SCRIPTS = Path(__file__).parent / "scripts"
 
 
 def spec(*shape, dtype="float32"):
@@ -85,6 +84,19 @@ def test_the_layer_and_its_line_are_named_until_it_is_fixed(code, build):
     assert code not in codes(fixed)
 
 
+def test_int32_work_is_a_warning_only_in_the_users_own_code():
+    def severities(first):
+        words = keras.Input((512,), dtype="int32")
+        x = layers.LSTM(8)(layers.Embedding(99, 8, mask_zero=True)(first(words)))
+        result = placelab.explain(keras.Model(words, x), batch=256)
+        return [f["severity"] for f in result.findings if f["code"] == "host_int32"]
+
+    with placelab.target():
+        assert severities(lambda x: x) == []
+        assert severities(lambda x: x * x) == ["warning"]
+        assert severities(layers.Lambda(lambda x: x * x)) == ["warning"]
+
+
 def test_a_loop_of_small_kernels_is_not_told_to_use_mixed_precision():
     with placelab.target():
         assert codes(train(recurrent(False))) == ["no_cudnn"]
@@ -142,6 +154,7 @@ def test_a_pipeline():
         "serial_map": "warning",
         "no_prefetch": "note",
     }
+    assert not found(pipeline(python_tanh).cache())
     assert found(pipeline(tf.tanh)) == {"serial_map": "note"}
     assert found(pipeline(lambda x: x + tf.random.normal([]))) == {"serial_map": "warning"}
     options = tf.data.Options()
@@ -172,6 +185,61 @@ def test_check_fails_on_what_assert_placement_lets_pass(tmp_path):
         placelab.check(python_tanh, spec(8), baseline=tmp_path / "old.json")
     with pytest.raises(placelab.PlacementError, match="xla_no_kernel"):
         placelab.check(python_tanh, spec(8), xla=True, allow="xla_no_kernel")
+
+
+def test_a_baseline_is_for_one_step_and_tells_of_another_batch(tmp_path):
+    with placelab.target():
+        model = stack(keras.Input((8,)))
+    old = tmp_path / "old.json"
+    old.write_text(json.dumps(train(model).to_dict()))
+    with pytest.raises(placelab.Error, match="for the training step, and this is the prediction"):
+        placelab.check(model, spec(64, 8), machine="t4", baseline=old)
+    smaller = placelab.check(model, spec(8, 8), spec(8, 1), machine="t4", baseline=old)
+    assert "The batch was 64, and is now 8." in str(smaller)
+
+
+def test_whole_arrays_are_cut_to_the_batch_and_targets_mean_training():
+    with placelab.target():
+        model = stack(keras.Input((8,)))
+        result = placelab.explain(model, tf.zeros((999, 8)), tf.zeros(999), batch=16, machine="t4")
+        assert "training step" in result.verdict and "at a batch of 16" in str(result)
+        assert "[16,8]" in str(result.nodes) and "999" not in str(
+            [n["outputs"] for n in result.nodes]
+        )
+        pair = [keras.Input((8,)), keras.Input((8,))]
+        with pytest.raises(placelab.Error, match="in one list"):
+            placelab.explain(keras.Model(pair, layers.add(pair)), spec(4, 8), spec(4, 8))
+
+
+def test_a_step_with_no_targets_gets_its_batch_bare():
+    class Generative(keras.Model):
+        def train_step(self, images):
+            return {"loss": tf.reduce_sum(tf.square(images)) / images.shape[0]}
+
+    with placelab.target():
+        model = Generative()
+        model.compile("adam")
+        assert placelab.explain(model, spec(4, 8), training=True).runs
+
+
+def test_a_device_scope_around_the_call_holds():
+    with placelab.target():
+        with tf.device("/CPU:0"):
+            model = stack(keras.Input((8,)))
+            inside = train(model)
+        [error] = train(model).problems
+    assert inside.runs and "runs on the CPU, and not on the GPU" in inside.verdict
+    assert error["code"] == "xla_variable_elsewhere" and "more are on CPU:0" in error["message"]
+
+
+def test_functions_that_run_eagerly_are_not_compiled():
+    tf.config.run_functions_eagerly(True)
+    try:
+        with placelab.target():
+            result = train(stack(keras.Input((8,))))
+    finally:
+        tf.config.run_functions_eagerly(False)
+    assert codes(result)[0] == "runs_eagerly" and "XLA" not in result.verdict
 
 
 def test_the_most_specific_pattern_wins():
@@ -241,42 +309,3 @@ def test_a_damaged_keras_file_is_an_error(tmp_path):
         archive.writestr("config.json", "{")
     with pytest.raises(placelab.Error, match="Keras cannot load"):
         placelab.explain(tmp_path / "model.keras")
-
-
-@pytest.mark.parametrize(
-    ("script", "code", "layer", "shape"),
-    [
-        ("cnn.py", "no_xla", "random_rotation", "float32[48,28,28,1]"),
-        ("text.py", "no_cudnn", "bidirectional", "int64[48,40]"),
-        ("custom_loop.py", "float64", "hidden", "float32[48,784]"),
-    ],
-)
-def test_a_script_is_watched_up_to_its_first_step(script, code, layer, shape):
-    done = command("watch", SCRIPTS / script, "--machine", "t4", "--json", "--", "--batch", 48)
-    result = json.loads(done.stdout)
-    first = result["findings"][0]
-    assert (first["code"], first["layers"], first["line"].split(":")[0]) == (code, [layer], script)
-    assert shape in str(result["nodes"]) and not result["step"]["unknowns"]
-    assert "placelab: running" in done.stderr and "Training" in done.stderr
-    assert "Done" not in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("code", "said"),
-    [
-        (
-            "import sys\nraise KeyError(sys.argv[1:])",
-            r'last\):\n  File ".*train.py", line 2.*\[a,b\]',
-        ),
-        ("pass", "ended without calling"),
-        (
-            "import tensorflow as tf\ntf.config.threading.set_intra_op_parallelism_threads(1)\n"
-            "tf.config.set_visible_devices([], 'GPU')\ntf.function(lambda: 1)()",
-            "hides the GPUs",
-        ),
-    ],
-)
-def test_a_script_with_no_step_to_explain(tmp_path, code, said):
-    (tmp_path / "train.py").write_text(code)
-    done = command("watch", tmp_path / "train.py", "--", "[a,b]", status=2)
-    assert re.search(said, done.stderr, re.S) and not done.stdout

@@ -1,0 +1,64 @@
+"""Examples of one batch, from whatever a script gives to fit, evaluate or predict."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from placelab._datasets import FROM_PYTHON
+from placelab._facts import Note
+
+KERAS_BATCH = 32
+
+
+def rows_of(array: Any, size: int | None) -> Any:
+    if isinstance(array, tf.SparseTensor):
+        rows = min(array.shape[0], size or array.shape[0])
+        return tf.SparseTensorSpec([rows, *array.shape[1:]], array.dtype)
+    if hasattr(array, "tocsr"):
+        return tf.SparseTensorSpec(array.tocsr()[:size].shape, array.dtype)
+    if tf.is_tensor(array):
+        return array[:size]
+    if hasattr(array, "iloc"):  # Keras takes a pandas Series as one column.
+        array = array.iloc[:size].to_numpy().reshape(-1, *(array.shape[1:] or [1]))
+    # An array on disk is not read whole.
+    rows = np.asarray(array[:size] if hasattr(array, "__getitem__") else array)[:size]
+    is_mixed = rows.dtype == object and not isinstance(rows.flat[0], str | bytes)
+    return tf.constant(rows.astype("float32") if is_mixed else rows)
+
+
+def parts_of(batch: Any) -> list[Any]:
+    return list(batch) if isinstance(batch, tuple) else [batch]
+
+
+def first_batch(call: str, given: Mapping[str, Any]) -> tuple[list[Any], list[Note]]:
+    """`given` has the arguments of the call, by name."""
+    x: Any = given.get("x")
+    if isinstance(x, tf.distribute.DistributedDataset):
+        if not hasattr(x, "_original_dataset"):  # It was made by a function.
+            specs = tf.nest.map_structure(
+                lambda s: getattr(s, "_value_specs", [s])[0], x.element_spec
+            )
+            replicas = x._strategy.num_replicas_in_sync
+            whole = tf.nest.map_structure(
+                lambda s: s._unbatch()._batch(s.shape[0] and s.shape[0] * replicas), specs
+            )
+            return parts_of(whole), []
+        x = x._original_dataset
+    if isinstance(x, tf.data.Dataset):
+        return [x], []
+    if any(kind.__name__ in ("PyDataset", "Sequence") for kind in type(x).__mro__):
+        workers = given.get("workers") or getattr(x, "workers", 1)
+        return parts_of(x[0]), [FROM_PYTHON] * (workers < 2)
+    if isinstance(x, Iterator):
+        return parts_of(next(x)), [FROM_PYTHON] * (not isinstance(x, tf.data.Iterator))
+    size = None if call.endswith("batch") else given.get("batch_size") or KERAS_BATCH
+
+    def rows(part: Any) -> Any:
+        if isinstance(part, list) and not hasattr(tf.nest.flatten(part)[0], "shape"):
+            return rows_of(part, size)
+        return tf.nest.map_structure(lambda array: rows_of(array, size), part)
+
+    parts = (given.get(key) for key in ("x", "y", "sample_weight"))
+    return [rows(part) for part in parts if part is not None], []
