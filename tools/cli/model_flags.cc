@@ -172,8 +172,9 @@ int run_on_model(Arguments& arguments, const Python& python) {
         "watch runs a script in your own Python. Install the package there, and run python -m "
         "placelab watch.");
   // The catalog is read meanwhile. If that fails, the command's own try says why.
-  const auto catalog = std::async(std::launch::async | std::launch::deferred, builtin_catalog,
-                                  arguments.command.options.tensorflow);
+  [[maybe_unused]] const auto catalog =
+      std::async(std::launch::async | std::launch::deferred, builtin_catalog,
+                 arguments.command.options.tensorflow);
   static auto* const files = new std::deque<ModelFile>();  // As for the report.
   ModelFile& file = files->emplace_back(ModelFile::open(arguments.model, arguments.tags));
   if (arguments.train)

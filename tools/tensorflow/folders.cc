@@ -61,7 +61,8 @@ std::string checkpoint_within(const fs::path& folder, std::string saved) {
     for (const char* ending : {".index", ".meta", ""}) {
       if (inside && fs::is_regular_file(folder / (rest + ending))) return rest;
     }
-    if ((begin = saved.find('/', begin)) == std::string::npos) return "";
+    begin = saved.find('/', begin);
+    if (begin == std::string::npos) return "";
   }
 }
 

@@ -21,8 +21,9 @@ Size flat_size(const Graph& graph, SizeCache& sizes) {
         node_weight(node.inputs.size() + node.control_inputs.size(), node.outputs.size());
     total.names += 1 + std::ssize(node.colocation);
     total.name_bytes += std::ssize(node.name);
+    constexpr std::int64_t kBytesOfAString = 32;
     for (const std::string& label : node.colocation)
-      total.name_bytes += std::ssize(label) + std::int64_t{sizeof(label)};
+      total.name_bytes += std::ssize(label) + kBytesOfAString;
     for (const FunctionRef& function : node.attrs.functions()) {
       if (!sizes.contains(function.get())) {
         const Size size = flat_size(function->body, sizes);
