@@ -52,9 +52,9 @@ TEST(Simulator, TheHostWorksOnWhileTheGpuDoes) {
 TEST(Simulator, MemoryRisesAndFallsThroughAStep) {
   GraphBuilder g;
   const Output x = g.placeholder(DType::float32, {100, 1});
-  const Output wide = g.matmul(x, g.placeholder(DType::float32, {1, 1000}));
-  const Output narrow = g.matmul(wide, g.placeholder(DType::float32, {1000, 1}));
-  const Step step(g, {g.neg(narrow)}, {});
+  const Output up = g.placeholder(DType::float32, {1, 1000});
+  const Output down = g.placeholder(DType::float32, {1000, 1});
+  const Step step(g, {g.neg(g.matmul(g.matmul(x, up), down))}, {x, up, down});
   const std::vector<double> bytes = Simulator(step.tasks.graph).history(step.tasks.placed, 1);
   EXPECT_NEAR(*std::max_element(bytes.begin(), bytes.end()), 400'000, 10'000);
   EXPECT_LT(bytes.back(), 10'000);

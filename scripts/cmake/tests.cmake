@@ -32,5 +32,5 @@ function(placelab_pytest name folder python)
   add_test(NAME ${name}
     COMMAND ${CMAKE_COMMAND} -E env ${ARGN} ${python} -B -m pytest -q -rs -p no:cacheprovider
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
-  set_tests_properties(${name} PROPERTIES LABELS ${name})
+  set_tests_properties(${name} PROPERTIES LABELS ${name} TIMEOUT 1200) # Many tests, as one.
 endfunction()

@@ -19,8 +19,11 @@ W = np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
 
 def placelab(*arguments):
     done = subprocess.run([BIN / "placelab", *map(str, arguments), "--json"], capture_output=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout)
+    assert done.stdout, done.stderr
+    result = json.loads(done.stdout)
+    # A random graph may ask XLA for what it cannot compile.
+    assert result["placed"] and done.returncode == (not result["runs"]), done.stdout
+    return result
 
 
 def run_in_session(folder):

@@ -262,8 +262,15 @@ class Importer {
   const Kind& kind_of(const proto::Node& def, const Attrs& bound) {
     key_ = def.op();
     bool shared = bound.entries().empty();
+    // A protobuf map is written in any order. Of two equal keys the later counts, so those stay.
+    sorted_.clear();
     for (const proto::AttrEntry& entry : def.attr()) {
-      if (is_own(entry)) continue;
+      const auto by_key = [](const auto* a, const auto* b) { return a->key() < b->key(); };
+      if (!is_own(entry))
+        sorted_.insert(std::upper_bound(sorted_.begin(), sorted_.end(), &entry, by_key), &entry);
+    }
+    for (const proto::AttrEntry* each : sorted_) {
+      const proto::AttrEntry& entry = *each;
       // A function is asked for anew each time, so that its depth is counted.
       shared = shared && !entry.value().has_func() && entry.value().list().func().empty() &&
                entry.ByteSizeLong() < kSharedAttrBytes;
@@ -470,6 +477,7 @@ class Importer {
   std::deque<Kind> kinds_;
   std::unordered_map<std::string, const Kind*> shared_kinds_;
   std::string key_;
+  std::vector<const proto::AttrEntry*> sorted_;
   std::map<std::string, std::string> unknown_;  // Each op, with its first node.
 };
 

@@ -13,7 +13,7 @@ MODEL = """--json --tags --gpus --cpus --device --soft --tensorflow --catalog --
 GUARDS = " --node --fail-on --baseline --tolerance"
 FLAGS = {
     "explain": MODEL + GUARDS,
-    "watch": re.sub(r"--(tags|signature|fetch|input|train)\b", "", MODEL) + GUARDS,
+    "watch": re.sub(r"--(tags|signature|fetch|input|train)\b", "", MODEL) + GUARDS + " --at",
     "fix": MODEL + " -o --output",
     "optimize": MODEL + " -o --output --override",
     "ops": "--json --dtype --on --not-on --tensorflow --catalog",

@@ -162,3 +162,13 @@ def test_strict_reaches_into_functions_and_fix_mends_them(write, tmp_path):
 def test_where_the_modes_disagree_it_says_which_loaders_work(flags, status):
     assert "not in TensorFlow Serving" in run("explain", case("two_towers"), *flags, status=status)
     assert "Serving" not in run("explain", case("two_towers"), *flags, "--gpus", 2)
+
+
+def test_equal_nodes_merge_whatever_the_order_of_their_attributes(write):
+    path = write(
+        placeholder("x", 8),
+        node("first", "Cast", "x", SrcT=FLOAT, DstT=INT32),
+        node("again", "Cast", "x", DstT=INT32, SrcT=FLOAT),
+        node("sum", "AddV2", "first", "again", T=INT32),
+    )
+    assert fates(run_json("explain", path))["again"] == "merged"
