@@ -6,6 +6,7 @@ option(PLACELAB_NCCL "Use NCCL between CUDA devices, if it is found" ON)
 option(PLACELAB_MPI "Build the multi-worker library, if MPI is found" ON)
 option(PLACELAB_HARNESS "Build the tests, scenarios and benchmarks" ON)
 option(PLACELAB_FUZZ "Build the fuzzers, which need Clang" OFF)
+option(PLACELAB_UNITY "Compile each folder as one file: faster from clean, and slower after an edit" ON)
 option(PLACELAB_WERROR "Make warnings errors" OFF)
 
 include(scripts/cmake/settings.cmake)

@@ -10,6 +10,7 @@ target_link_libraries(placelab_core PUBLIC fmt::fmt Threads::Threads
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 placelab_optimise(placelab_core -O2)
 placelab_precompile(placelab_core)
+placelab_unite(placelab_core)
 
 placelab_embed(builtin_profiles.h kBuiltinProfiles
   cost/profiles/t4.json cost/profiles/l4.json cost/profiles/v100.json cost/profiles/a100.json

@@ -33,7 +33,7 @@ placelab_embed(recorded_graphs.h kRecordedGraphs ${recorded})
 target_include_directories(scenarios SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(scenarios PRIVATE placelab_harness)
 placelab_optimise(scenarios -Og)
-placelab_precompile(scenarios <nlohmann/json.hpp>)
+
 
 foreach(name ${cases})
   target_sources(scenarios PRIVATE ${name}.cc)
@@ -42,6 +42,7 @@ foreach(name ${cases})
   set_tests_properties(${name} PROPERTIES LABELS scenario)
   set_tests_properties(${name}.cuda PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
 endforeach()
+placelab_unite(scenarios)
 # All of them would take minutes under a sanitizer. These have variables, bodies, a callback and
 # eager ops.
 add_test(NAME scenarios_survive_faults COMMAND scenarios --faults 12

@@ -19,6 +19,7 @@ target_link_libraries(placelab_tools PUBLIC placelab_core
   PRIVATE nlohmann_json::nlohmann_json protobuf::libprotobuf ZLIB::ZLIB)
 placelab_optimise(placelab_tools -O2)
 placelab_precompile(placelab_tools)
+placelab_unite(placelab_tools)
 
 placelab_embed(builtin_catalogs.h kBuiltinCatalogs
   tensorflow/catalogs/2.22.json tensorflow/catalogs/2.14.json)

@@ -21,9 +21,9 @@ Profile round_profile() {
   return profile;
 }
 
-struct Step {
-  Step(const GraphBuilder& g, const Outputs& fetches, const Outputs& feeds,
-       const Assumptions& assumptions = {}, const GivenShapes& given = {}, Pass more = nullptr)
+struct TestStep {
+  TestStep(const GraphBuilder& g, const Outputs& fetches, const Outputs& feeds,
+           const Assumptions& assumptions = {}, const GivenShapes& given = {}, Pass more = nullptr)
       : placement(place(g.shared()->graph, virtual_gpus(2).target(), {.soft = true})) {
     run_passes(kRuntimePasses, placement, {{}, given});
     if (more != nullptr) more(placement, {});
@@ -44,9 +44,9 @@ TEST(Simulator, TheHostWorksOnWhileTheGpuDoes) {
   const Output on_gpu = g.neg(x);                               // 100 us.
   const Output on_cpu = g.on("CPU", [&] { return g.neg(x); });  // 200 us.
   const Output late = g.neg(x);
-  EXPECT_NEAR(Step(g, {on_gpu}, {x}).time_us(), 100 + 3 + 100 + 100, 1e-6);
-  EXPECT_NEAR(Step(g, {on_gpu, on_cpu}, {x}).time_us(), 100 + 3 + 200 + 100, 1e-6);
-  EXPECT_NEAR(Step(g, {on_cpu, late}, {x}).time_us(), 200 + 100 + 3 + 100 + 100, 1e-6);
+  EXPECT_NEAR(TestStep(g, {on_gpu}, {x}).time_us(), 100 + 3 + 100 + 100, 1e-6);
+  EXPECT_NEAR(TestStep(g, {on_gpu, on_cpu}, {x}).time_us(), 100 + 3 + 200 + 100, 1e-6);
+  EXPECT_NEAR(TestStep(g, {on_cpu, late}, {x}).time_us(), 200 + 100 + 3 + 100 + 100, 1e-6);
 }
 
 TEST(Simulator, MemoryRisesAndFallsThroughAStep) {
@@ -54,7 +54,7 @@ TEST(Simulator, MemoryRisesAndFallsThroughAStep) {
   const Output x = g.placeholder(DType::float32, {100, 1});
   const Output up = g.placeholder(DType::float32, {1, 1000});
   const Output down = g.placeholder(DType::float32, {1000, 1});
-  const Step step(g, {g.neg(g.matmul(g.matmul(x, up), down))}, {x, up, down});
+  const TestStep step(g, {g.neg(g.matmul(g.matmul(x, up), down))}, {x, up, down});
   const std::vector<double> bytes = Simulator(step.tasks.graph).history(step.tasks.placed, 1);
   EXPECT_NEAR(*std::max_element(bytes.begin(), bytes.end()), 400'000, 10'000);
   EXPECT_LT(bytes.back(), 10'000);
@@ -74,8 +74,8 @@ TEST(Simulator, FeedsSettleOpenShapes) {
   GraphBuilder g;
   const Output x = g.placeholder(DType::float32, {Shape::kUnknown});
   const Output y = g.fill(g.shape(g.neg(x)), g.scalar(1.F));
-  EXPECT_GT(Step(g, {y}, {x}).tasks.unknown_shapes, 0);
-  const Step known(g, {y}, {x}, {}, {{x.endpoint(), {25'000}}});
+  EXPECT_GT(TestStep(g, {y}, {x}).tasks.unknown_shapes, 0);
+  const TestStep known(g, {y}, {x}, {}, {{x.endpoint(), {25'000}}});
   EXPECT_EQ(known.tasks.unknown_shapes, 0);
   EXPECT_NEAR(known.time_us(), 100 + 3 + 100 + 50 + 100, 0.01);
 }
@@ -89,16 +89,16 @@ TEST(Passes, WhatIsMergedOrPrunedIsNotPricedAndTheRestKeepsItsName) {
     placement.graph.nodes[2].fate = Fate::merged;
     placement.graph.nodes[2].twin = {0, 0};
   };
-  const Step step(g, {y}, {x}, {}, {}, cancel);
+  const TestStep step(g, {y}, {x}, {}, {}, cancel);
   EXPECT_NEAR(step.time_us(), 100 + 3 + 100 + 100, 1e-6);
   EXPECT_EQ(step.placement.describe(step.tasks.task_nodes[0]).name, "last");
-  EXPECT_NEAR(Step(g, {y}, {x}).time_us(), 100 + 3 + 300 + 100, 1e-6);
+  EXPECT_NEAR(TestStep(g, {y}, {x}).time_us(), 100 + 3 + 300 + 100, 1e-6);
 }
 
 TEST(Simulator, FindsTheCopiesThatTheExecutorMakes) {
   for (unsigned seed = 0; seed < 200; ++seed) {
     const RandomGraph graph(seed, 0);
-    const Step step(graph.g, graph.fetches, {graph.x}, {}, {{graph.x.endpoint(), {2, 2}}});
+    const TestStep step(graph.g, graph.fetches, {graph.x}, {}, {{graph.x.endpoint(), {2, 2}}});
     Session session(graph.g, virtual_gpus(2), {.soft_placement = true});
     session.eval(graph.init);
     Trace trace;
@@ -128,7 +128,7 @@ TEST(Simulator, FindsThePeakThatTheAllocatorSees) {
   const Feeds feeds = {{x, Tensor::filled(DType::float32, {256, 256}, 1)}};
   session.eval(g.initializer(), feeds);
   session.eval(y, feeds);
-  const Step step(g, {y}, {x});
+  const TestStep step(g, {y}, {x});
   EXPECT_EQ(devices.memory(1).usage().peak_bytes,
             5 << 18);  // v, the constant, kept and two products.
   EXPECT_EQ(Simulator(step.tasks.graph).peak_bytes(step.tasks.placed)[1], 5 << 18);
@@ -141,7 +141,7 @@ TEST(Simulator, ALoopPaysForEachTrip) {
       g.while_loop([&](const Outputs& s) { return g.less(s[0], g.scalar(7)); },
                    [&](const Outputs& s) { return Outputs{g.add(s[0], g.scalar(1)), g.neg(s[1])}; },
                    {g.scalar(0), x})[1];
-  EXPECT_NEAR(Step(g, {y}, {x}, {.loop_trips = 7}).time_us(), 100 + 3 + 7 * 100 + 100, 0.1);
+  EXPECT_NEAR(TestStep(g, {y}, {x}, {.loop_trips = 7}).time_us(), 100 + 3 + 7 * 100 + 100, 0.1);
 }
 
 }  // namespace

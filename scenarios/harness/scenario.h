@@ -147,7 +147,8 @@ std::vector<const Registration*>& registry();
 
 }  // namespace placelab::scenarios
 
-#define SCENARIO(name, question, description)                                                    \
-  static void scenario_body(Scenario& s);                                                        \
-  static const Registration registration(#name, Question::question, description, scenario_body); \
-  static void scenario_body(Scenario& s)
+#define SCENARIO(name, question, description)                                           \
+  static void name##_body(Scenario& s);                                                 \
+  static const Registration name##_registration(#name, Question::question, description, \
+                                                name##_body);                           \
+  static void name##_body(Scenario& s)

@@ -45,6 +45,22 @@ function(placelab_precompile target)
   target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/scripts/cmake/precompiled.h ${ARGN})
 endfunction()
 
+# placelab_unite(TARGET) compiles each folder's sources as one, and all the tests as one, so that
+# templates are instantiated once. The private names of a folder's files must therefore differ.
+function(placelab_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PLACELAB_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX \\.pb\\.cc$)
+  foreach(source ${sources})
+    get_filename_component(path ${source} ABSOLUTE)
+    string(REGEX REPLACE ".*/([^/]*)/[^/]*$" \\1 group ${path})
+    if(source MATCHES _test\\.cc$)
+      set(group tests)
+    endif()
+    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)

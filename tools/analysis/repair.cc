@@ -7,7 +7,7 @@
 namespace placelab {
 namespace {
 
-constexpr int kMaxRounds = 30;
+constexpr int kMostRepairRounds = 30;
 // One link may end many problems. After this many tries at that, it starts again, and gives
 // each problem a cut of its own.
 constexpr int kRoundsOfSharedCuts = 3;
@@ -108,7 +108,7 @@ class Repair {
         continue;
       }
       const Edits before = edits;
-      if (round < kMaxRounds) mend(trial, prefer_cuts, round > kRoundsOfSharedCuts, edits);
+      if (round < kMostRepairRounds) mend(trial, prefer_cuts, round > kRoundsOfSharedCuts, edits);
       if (edits == before) clear_everything(trial, edits);
       if (edits == before) return std::nullopt;
     }

@@ -8,23 +8,23 @@
 namespace placelab {
 namespace {
 
-using Json = nlohmann::json;
+using nlohmann::json;
 using Differences = std::vector<Difference>;
 
 constexpr double kLargeCopyBytes = 64 << 10;
 
 // A finding is known by its code and each of its layers; with no layer, by each kind of op in it.
 // Names and figures shift with every edit of a model, so they are left out.
-std::map<std::pair<std::string, std::string>, const Json*> by_identity(const Json& answer) {
+std::map<std::pair<std::string, std::string>, const json*> by_identity(const json& answer) {
   std::map<std::string, std::string> ops;
   for (const char* list : {"nodes", "enclosed"}) {
-    for (const Json& node : answer.at(list)) ops[node.at("name")] = node.at("op");
+    for (const json& node : answer.at(list)) ops[node.at("name")] = node.at("op");
   }
-  std::map<std::pair<std::string, std::string>, const Json*> all;
-  for (const Json& finding : answer.at("findings")) {
+  std::map<std::pair<std::string, std::string>, const json*> all;
+  for (const json& finding : answer.at("findings")) {
     std::vector<std::string> places = finding.at("layers");
     if (places.empty()) {
-      for (const Json& node : finding.at("nodes")) places.push_back(ops[node]);
+      for (const json& node : finding.at("nodes")) places.push_back(ops[node]);
     }
     if (places.empty()) places.emplace_back();
     for (const std::string& place : places) all.try_emplace({finding.at("code"), place}, &finding);
@@ -32,14 +32,14 @@ std::map<std::pair<std::string, std::string>, const Json*> by_identity(const Jso
   return all;
 }
 
-void compare_findings(const Json& old, const Json& now, Differences& found) {
-  const auto rank = [](const Json* finding) {
+void compare_findings(const json& old, const json& now, Differences& found) {
+  const auto rank = [](const json* finding) {
     return std::find(kSeverities.begin(), kSeverities.end(),
                      finding->at("severity").get<std::string>());
   };
   const auto before = by_identity(old);
   const auto after = by_identity(now);
-  std::set<const Json*> said;
+  std::set<const json*> said;
   for (const auto& [identity, finding] : after) {
     const auto known = before.find(identity);
     if ((known == before.end() || rank(finding) < rank(known->second)) &&
@@ -57,14 +57,14 @@ void compare_findings(const Json& old, const Json& now, Differences& found) {
 }
 
 // Each large copy needs one of the baseline's on the same link that is about as large.
-void compare_copies(const Json& old, const Json& now, double tolerance, Differences& found) {
-  const auto size_of = [](const Json& copy) {
+void compare_copies(const json& old, const json& now, double tolerance, Differences& found) {
+  const auto size_of = [](const json& copy) {
     return copy.at("bytes").is_null() ? HUGE_VAL : copy.at("bytes").get<double>();
   };
   std::map<std::pair<std::string, std::string>, std::multiset<double>> allowed;
-  for (const Json& copy : old.at("copies"))
+  for (const json& copy : old.at("copies"))
     allowed[{copy.at("from"), copy.at("to")}].insert(size_of(copy) * (1 + tolerance));
-  for (const Json& copy : now.at("copies")) {
+  for (const json& copy : now.at("copies")) {
     const double bytes = size_of(copy);
     if (bytes < kLargeCopyBytes) continue;
     std::multiset<double>& sizes = allowed[{copy.at("from"), copy.at("to")}];
@@ -82,7 +82,7 @@ void compare_copies(const Json& old, const Json& now, double tolerance, Differen
   }
 }
 
-void compare_costs(const Json& old, const Json& now, double tolerance, Differences& found) {
+void compare_costs(const json& old, const json& now, double tolerance, Differences& found) {
   const auto compare = [&](const std::string& what, double before, double after,
                            std::string (*text)(double)) {
     if (after > before * (1 + tolerance) || before > after * (1 + tolerance))
@@ -90,7 +90,7 @@ void compare_costs(const Json& old, const Json& now, double tolerance, Differenc
                        fmt::format("The modelled {} {} from {} to {}.", what,
                                    after > before ? "grew" : "fell", text(before), text(after))});
   };
-  if (!now.at("unknowns").empty() && old.value("unknowns", Json::array()).empty())
+  if (!now.at("unknowns").empty() && old.value("unknowns", json::array()).empty())
     return found.push_back({true, "The step's time and memory were known, and now are not."});
   compare("time", old.at("time_us"), now.at("time_us"), time_text);
   for (const auto& [device, bytes] : now.at("peak_bytes").items()) {
@@ -101,14 +101,14 @@ void compare_costs(const Json& old, const Json& now, double tolerance, Differenc
   }
 }
 
-void check_same_target(const Json& old, const Json& now) {
+void check_same_target(const json& old, const json& now) {
   if (old.at("format") != 1) reject("it is of a later format");
   if (old.at("target").at("devices") != now.at("target").at("devices"))
     reject("it is for other devices");
   const std::string step = now.at("model").at("step");
   if (const std::string before = old.at("model").value("step", step); before != step)
     reject("it is for {}, and this is {}", before, step);
-  const auto machine = [](const Json& answer) {
+  const auto machine = [](const json& answer) {
     return answer.contains("step")
                ? "priced for " + answer.at("step").at("profile").get<std::string>()
                : "not priced";
@@ -121,8 +121,8 @@ void check_same_target(const Json& old, const Json& now) {
 
 Differences compare_with(const Report& report, const std::string& baseline, double tolerance) try {
   if (!(tolerance >= 0)) reject("a tolerance cannot be negative");
-  const Json old = Json::parse(read_text_file(baseline, std::int64_t{4} << 30));
-  const Json now = Json::parse(render_json(report));
+  const json old = json::parse(read_text_file(baseline, std::int64_t{4} << 30));
+  const json now = json::parse(render_json(report));
   check_same_target(old, now);
   Differences found;
   if (old.contains("findings")) {
@@ -133,8 +133,8 @@ Differences compare_with(const Report& report, const std::string& baseline, doub
     for (const Finding* error : report.with(Severity::error))
       found.push_back({true, "Error: " + error->title});
   }
-  const Json before = old.at("model").value("batch", Json());
-  if (const Json& batch = now.at("model").at("batch");
+  const json before = old.at("model").value("batch", json());
+  if (const json& batch = now.at("model").at("batch");
       before.is_number() && batch.is_number() && before != batch)
     found.push_back(
         {false, fmt::format("The batch was {}, and is now {}.", before.dump(), batch.dump())});
@@ -144,7 +144,7 @@ Differences compare_with(const Report& report, const std::string& baseline, doub
   std::stable_partition(found.begin(), found.end(),
                         [](const Difference& each) { return each.is_worse; });
   return found;
-} catch (const Json::exception&) {
+} catch (const json::exception&) {
   reject("cannot use the baseline '{}': it is not what explain --json prints", baseline);
 } catch (const Error& error) {
   throw Error(error.code(), "cannot use the baseline '{}': {}", baseline, error.what());

@@ -5,7 +5,7 @@
 namespace placelab {
 namespace {
 
-constexpr size_t kLinksShown = 4;
+constexpr size_t kLinksInAnAnswer = 4;
 
 std::string evidence_text(const Report& report, const Finding& finding) {
   std::vector<std::string> parts;
@@ -19,7 +19,7 @@ std::string evidence_text(const Report& report, const Finding& finding) {
   if (report.placed() || finding.severity != Severity::error) {
     parts.insert(parts.end(), evidence.begin(), evidence.end());
   } else if (!evidence.empty()) {
-    const auto shown = std::span(evidence).first(std::min(evidence.size(), kLinksShown));
+    const auto shown = std::span(evidence).first(std::min(evidence.size(), kLinksInAnAnswer));
     const size_t more = evidence.size() - shown.size();
     parts.push_back(fmt::format("Chain: {}{}.", join(shown, "; "),
                                 more > 0 ? fmt::format("; and {} more", more) : ""));

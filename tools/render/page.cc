@@ -7,7 +7,7 @@
 namespace placelab {
 namespace {
 
-using Json = nlohmann::json;
+using nlohmann::json;
 
 // The page's list of nodes has the placed ones first, and then the enclosed.
 std::vector<int> positions_of(const PlacedModel& model) {
@@ -22,7 +22,7 @@ std::vector<int> positions_of(const PlacedModel& model) {
 }
 
 // The step's ops in order, each with the ops that it reads, behind any plumbing; and the copies.
-void add_graph(const PlacedModel& model, const std::vector<int>& positions, Json& view) {
+void add_graph(const PlacedModel& model, const std::vector<int>& positions, json& view) {
   const FlatGraph& graph = model.placement.graph;
   const std::vector<bool> in_step = model.marks(model.step_nodes);
   const auto is_drawn = [&](NodeId id) {
@@ -48,10 +48,10 @@ void add_graph(const PlacedModel& model, const std::vector<int>& positions, Json
     }
     return id != kNoNode && is_drawn(id) ? positions[id] : -1;
   };
-  view["ops"] = view["copies"] = Json::array();
+  view["ops"] = view["copies"] = json::array();
   for (const NodeId id : model.step_nodes) {
     if (!is_drawn(id)) continue;
-    Json inputs = Json::array();
+    json inputs = json::array();
     for (const Endpoint input : model.node(id).inputs) inputs.push_back(source_of(input.node));
     view["ops"].push_back(
         {positions[id], std::move(inputs), model.node(id).op.is(Trait::placeholder)});
@@ -73,13 +73,13 @@ void add_graph(const PlacedModel& model, const std::vector<int>& positions, Json
 }
 
 // In a few hundred points, each the highest of its stretch.
-Json memory_curves(const Report& report, const std::vector<int>& positions) {
+json memory_curves(const Report& report, const std::vector<int>& positions) {
   constexpr size_t kPoints = 400;
   const Target& target = report.model->placement.target;
-  Json curves = Json::array();
+  json curves = json::array();
   for (const Breakdown::Peak& peak : report.price->peaks) {
     if (target.is_cpu(peak.device) && !report.price->card.empty()) continue;
-    Json points = Json::array();
+    json points = json::array();
     const std::span history(peak.history);
     const size_t stride = history.size() / kPoints + 1;
     for (size_t first = 0; first < history.size(); first += stride) {
@@ -99,7 +99,7 @@ Json memory_curves(const Report& report, const std::vector<int>& positions) {
 }  // namespace
 
 std::string render_html(const Report& report) {
-  Json view = {{"entries", Json::array()}, {"footer", footer(report)}, {"memory", Json::array()}};
+  json view = {{"entries", json::array()}, {"footer", footer(report)}, {"memory", json::array()}};
   for (const auto& [severity, title, cost, evidence, fix] : entries_of(report))
     view["entries"].push_back({{"severity", to_string(severity)},
                                {"title", title},
@@ -113,7 +113,7 @@ std::string render_html(const Report& report) {
   add_graph(*report.model, positions, view);
   if (report.price) view["memory"] = memory_curves(report, positions);
   const std::string data =
-      fmt::format(R"({{"view": {}, {})", view.dump(-1, ' ', true, Json::error_handler_t::replace),
+      fmt::format(R"({{"view": {}, {})", view.dump(-1, ' ', true, json::error_handler_t::replace),
                   render_json(report).substr(1));
   // The page's script puts this in as text. Without a "<", nothing in it can end its element.
   std::string safe;
