@@ -56,7 +56,11 @@ TEST(Simulator, MemoryRisesAndFallsThroughAStep) {
   const Output down = g.placeholder(DType::float32, {1000, 1});
   const TestStep step(g, {g.neg(g.matmul(g.matmul(x, up), down))}, {x, up, down});
   const std::vector<double> bytes = Simulator(step.tasks.graph).history(step.tasks.placed, 1);
-  EXPECT_NEAR(*std::max_element(bytes.begin(), bytes.end()), 400'000, 10'000);
+  // The second product's operands and its result, and a little for the allocator's rounding.
+  constexpr double kLive = 400'000 + 4'000 + 400;
+  const double peak = *std::max_element(bytes.begin(), bytes.end());
+  EXPECT_GE(peak, kLive);
+  EXPECT_LT(peak, 1.05 * kLive);
   EXPECT_LT(bytes.back(), 10'000);
 }
 
