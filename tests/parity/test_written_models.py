@@ -96,7 +96,7 @@ def test_tensorflow_places_an_optimized_case_as_reported(tmp_path, name):
 
 def test_tensorflow_places_random_graphs_once_fixed_and_optimized(tmp_path):
     fixed = moved = 0
-    for seed in range(int(os.environ.get("PLACELAB_GRAPHS", "60"))):
+    for seed in range(int(os.environ.get("PLACELAB_GRAPHS", "200"))):
         (tmp_path / "a.pb").write_bytes(random_graph(seed).SerializeToString())
         gpus = seed % 3
         fixed += bool(
