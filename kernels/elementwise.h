@@ -92,12 +92,12 @@ struct Cast : Over<AllTypes, To> {
   static constexpr To kHighest = std::numeric_limits<To>::max();
 
   PLACELAB_FORMULA("Cast")(T x) {
-    // C++ leaves this undefined out of range, and CPUs and GPUs then differ.
+    // C++ leaves this undefined out of range, and CPUs and GPUs then differ. NaN becomes the
+    // lowest, as in TensorFlow on x86, so that it is no valid index.
     if constexpr (std::is_floating_point_v<T> && std::is_integral_v<To> && sizeof(To) > 1) {
       const auto limit = -static_cast<T>(To{-kHighest - 1});
       if (x >= limit) return To{kHighest};
-      if (x < -limit) return To{-kHighest - 1};
-      return x < limit ? static_cast<To>(x) : To{0};
+      return x >= -limit ? static_cast<To>(x) : To{-kHighest - 1};
     } else {
       return static_cast<Wide<To>>(x);
     }

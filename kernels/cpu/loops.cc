@@ -4,6 +4,7 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -229,6 +230,22 @@ void softmax(const float* in, std::int64_t count, float* out) {
   for (std::int64_t i = 0; i < count; ++i) out[i] *= factor;
 }
 
+void clamp(float* values, std::int64_t count, float low, float high) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) {
+    const float raised = values[i] < low ? low : values[i];
+    values[i] = raised > high ? high : raised;
+  }
+}
+
+// Without its sign, a float's bits are in the order of its size, with NaN the greatest.
+bool all_below(const float* values, std::int64_t count, float limit) {
+  std::int32_t most = 0;
+  for (std::int64_t i = 0; i < count; ++i)
+    most = std::max(most, std::bit_cast<std::int32_t>(values[i]) & INT32_MAX);
+  return most < std::bit_cast<std::int32_t>(limit);
+}
+
 void stream(const void* source, void* target, std::int64_t bytes) {
   const hn::ScalableTag<std::uint32_t> tag;
   const auto* from = static_cast<const std::uint32_t*>(source);
@@ -291,6 +308,8 @@ Loops make_loops(List<F...> /*formulas*/, List<Fold...> /*folds*/) {
       {fold_for<Fold>()...},
       {spread<std::uint8_t>, spread<std::uint16_t>, spread<std::uint32_t>, spread<std::uint64_t>},
       softmax,
+      clamp,
+      all_below,
       stream,
       hwy::FlushStream,
       small_product,

@@ -40,6 +40,10 @@ struct Loops {
   std::array<SpreadLoop, 4> spreads;  ///< For elements of 1, 2, 4 and 8 bytes.
   /// Of one row. `out` may be `in`.
   void (*softmax)(const float* in, std::int64_t count, float* out);
+  /// In place. A NaN stays.
+  void (*clamp)(float* values, std::int64_t count, float low, float high);
+  /// Whether each is a number, and nearer to 0 than `limit`.
+  bool (*all_below)(const float* values, std::int64_t count, float limit);
   /// Copies past the cache, to a `target` that is aligned to 64 bytes. Other threads see that only
   /// after end_streaming().
   void (*stream)(const void* source, void* target, std::int64_t bytes);

@@ -132,7 +132,7 @@ TEST_P(Elementwise, CastsBetweenAllTypes) {
   }
   const EagerTensor x = e().constant({-2.7F, 2.7F, 3e9F, -INFINITY, NAN});
   EXPECT_THAT(out(e().cast(x, DType::int32)).to_doubles(),
-              ElementsAre(-2, 2, INT32_MAX, INT32_MIN, 0));
+              ElementsAre(-2, 2, INT32_MAX, INT32_MIN, INT32_MIN));
   EXPECT_THAT(out(e().cast(x, DType::boolean)).to_doubles(), ElementsAre(1, 1, 1, 1, 1));
 }
 

@@ -19,9 +19,10 @@ Tensor reduce_axes(Backend& device, Reduction reduction, const Tensor& x, std::u
                      device.reduce(reduction.formula, x, layout, y);
                    });
   }
+  // As in TensorFlow, the mean of no floats is NaN, and that of no integers is 0.
+  const bool is_nan = reduction.mean && x.dtype() != DType::int64;
   return stretched(
-      device, scalar_on(device, x.dtype(), reduction.mean ? NAN : kNeutrals[reduction.formula]),
-      result);
+      device, scalar_on(device, x.dtype(), is_nan ? NAN : kNeutrals[reduction.formula]), result);
 }
 
 void add_reduction(KernelRegistry& registry, std::string_view op, std::string_view fold,

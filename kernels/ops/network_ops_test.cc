@@ -129,7 +129,6 @@ TEST_P(Network, ConvolutionsMatchFloat64) {
   }
 }
 
-// These are the ones that the CPU does by Winograd's method.
 TEST_P(Network, WideConvolutionsOfOddSizesMatchFloat64) {
   if (!convolves()) return;
   for (const auto& [padding, rows, columns] : {std::tuple("SAME", 13, 14), {"VALID", 16, 15}}) {
