@@ -27,15 +27,15 @@ TensorType declared_type(const Node& variable) {
 }  // namespace
 
 // An op that restores takes a path, the keys, and the slices that they are of.
-std::map<std::string, std::string> checkpoint_keys(const Graph& graph, Endpoint restore) {
+std::map<std::string, SavedAt> checkpoint_keys(const Graph& graph, Endpoint restore) {
   const std::vector<bool> needed = needed_by(graph, {restore});
-  std::map<std::string, std::string> keys;
+  std::map<std::string, SavedAt> keys;
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!needed[id] || !graph[id].op.is(Trait::assigns) || graph[id].inputs.size() != 2) continue;
     const Endpoint value = origin_of(graph, graph[id].inputs[1]);
-    if (const std::string key = string_for(graph, value, 1);
-        !key.empty() && string_for(graph, value, 2).empty())
-      keys[graph[origin_of(graph, graph[id].inputs[0]).node].name] = key;
+    if (const std::string key = string_for(graph, value, 1); !key.empty())
+      keys[graph[origin_of(graph, graph[id].inputs[0]).node].name] = {key,
+                                                                      string_for(graph, value, 2)};
   }
   return keys;
 }

@@ -9,15 +9,26 @@
 
 namespace placelab::serving {
 
-/// Puts each call's body in its place, but for calls inside branches and loops. The `fed` tensors
-/// become placeholders.
-Program inline_calls(const Program& program, const std::vector<Endpoint>& fed);
+/// Some tensors of a graph, and the tensors that are fed to get them.
+struct Request {
+  std::vector<Endpoint> fed;
+  std::vector<Endpoint> roots;
+};
+
+/// Puts each call's body in its place, but for calls inside branches and loops. The roots are those
+/// of each request in turn. What one feeds is a placeholder for it, and for no other.
+Program inline_calls(const Graph& graph, const std::vector<Request>& requests);
 
 /// Removes the ops that change nothing.
 Program simplify(const Program& program);
 
-/// By name: the checkpoint's key for each variable that `restore` assigns whole.
-std::map<std::string, std::string> checkpoint_keys(const Graph& graph, Endpoint restore);
+/// Where a checkpoint has a variable's value.
+struct SavedAt {
+  std::string key;
+  std::string slice;  ///< As Slice::parse() takes it. Empty for the whole.
+};
+/// By name, for each variable that `restore` assigns.
+std::map<std::string, SavedAt> checkpoint_keys(const Graph& graph, Endpoint restore);
 /// A variable that is only read becomes a constant. For each other one with a value, the op that
 /// assigns that is added to the roots. Throws for a value that does not fit.
 Program freeze_variables(const Program& program, const std::map<std::string, Tensor>& values);

@@ -6,8 +6,8 @@
 
 namespace placelab {
 
-/// A file's signatures, with its variables restored, made to run fast. They share the variables.
-/// It does not refer to the file. Several threads may use it at once.
+/// A file's signatures, with its variables restored and its init op run, made to run fast. They
+/// share the variables. It does not refer to the file. Several threads may use it at once.
 class ServedModel {
  public:
   using Keyed = std::vector<std::pair<std::string, Output>>;

@@ -10,6 +10,7 @@
 
 #include "core/base/files.h"
 #include "core/base/interrupt.h"
+#include "tools/tensorflow/slices.h"
 #include "tools/tensorflow/values.h"
 
 namespace placelab {
@@ -123,68 +124,160 @@ Checksum strings_checksum(std::string_view bytes, std::int64_t count) {
   return sum.add(bytes);
 }
 
-class Shard {
- public:
-  explicit Shard(const std::string& path)
-      : file_(path, std::ios::binary),
-        bytes_(static_cast<std::int64_t>(std::filesystem::file_size(path))) {}
+Slice to_slice(const proto::Slice& given) {
+  Slice slice;
+  for (const proto::Slice::Extent& extent : given.extent())
+    slice.extents.emplace_back(extent.start(),
+                               extent.has_length() ? extent.length() : Slice::kWholeAxis);
+  return slice;
+}
 
-  // Without a value, unless it is `wanted` and a Tensor holds its type.
-  Tensor read(const std::string& key, const proto::BundleEntry& entry, bool wanted) {
-    if (entry.offset() < 0 || entry.size() < 0 || entry.size() > bytes_ - entry.offset())
-      reject("it is cut short, before the end of '{}'", key);
+class Bundle {
+ public:
+  // Calls `use` with the bundle, and names the file at fault in any failure.
+  template <class Use>
+  static auto with(const std::string& prefix, const Use& use) {
+    Bundle bundle(prefix);
+    try {
+      bundle.read_index();
+      return use(bundle);
+    } catch (const Error& error) {
+      throw Error(error.code(), "cannot read the checkpoint '{}': {}", bundle.path_, error.what());
+    } catch (const std::filesystem::filesystem_error& error) {
+      reject("cannot read the checkpoint '{}': {}", bundle.path_, error.code().message());
+    }
+  }
+
+  // An entry is taken only once. Empty if there is none.
+  std::optional<proto::BundleEntry> take(const std::string& key) {
+    auto found = entries_.extract(key);
+    return found ? std::optional(std::move(found.mapped())) : std::nullopt;
+  }
+
+  // Without a value, unless a Tensor holds its type.
+  Tensor read_tensor(const std::string& key, const proto::BundleEntry& entry) {
     const TensorType type{to_dtype(entry.dtype()), to_shape(entry.shape())};
-    const bool holds = wanted && tensors_hold(type.dtype);
-    if (holds && type.bytes() != entry.size())
+    if (!tensors_hold(type.dtype)) {
+      read_bytes(key, entry);
+      return {};
+    }
+    if (!entry.slices().empty()) return join_slices(key, entry, type);
+    if (type.bytes() != entry.size())
       reject("'{}' is {}, but has {} bytes", key, type, entry.size());
-    const Tensor tensor = holds ? Tensor::allocate(type.dtype, type.shape) : Tensor();
-    std::string unwanted(holds ? 0 : entry.size(), '\0');
-    char* data = holds ? tensor.data<char>() : unwanted.data();
-    if (!file_.seekg(entry.offset()).read(data, entry.size())) reject("{}", std::strerror(errno));
-    const std::string_view bytes(data, entry.size());
-    const Checksum sum = type.dtype == DType::string
-                             ? strings_checksum(bytes, type.shape.elements())
-                             : Checksum().add(bytes);
-    if (type.dtype != DType::variant && sum.stored() != entry.crc32c())
-      reject("it is damaged: the checksum of '{}' does not match. Copy or save the model again",
-             key);
+    std::ifstream shard = open_shard(key, entry);
+    const Tensor tensor = Tensor::allocate(type.dtype, type.shape);
+    read_checked(shard, key, entry, tensor.data<char>());
     return tensor;
   }
 
+  std::string read_bytes(const std::string& key, const proto::BundleEntry& entry) {
+    if (!entry.slices().empty()) return {};  // Each has an entry of its own.
+    std::ifstream shard = open_shard(key, entry);
+    std::string bytes(entry.size(), '\0');
+    read_checked(shard, key, entry, bytes.data());
+    return bytes;
+  }
+
+  void check_the_rest() {
+    for (const auto& [key, entry] : entries_) read_bytes(key, entry);
+  }
+
  private:
-  std::ifstream file_;
-  std::int64_t bytes_;
+  explicit Bundle(const std::string& prefix) : prefix_(prefix), path_(prefix + ".index") {}
+
+  void read_index() {
+    const std::string index = read_file(path_, INT32_MAX);
+    const TableRows rows = table_rows(index);
+    if (rows.empty() || !rows[0].first.empty() ||
+        !header_.ParseFromString(std::string(rows[0].second)))
+      reject("it has no header");
+    if (header_.endianness() != 0) reject("it is from a big-endian machine");
+    for (const auto& [key, bytes] : std::span(rows).subspan(1)) {
+      if (!entries_[key].ParseFromString(std::string(bytes)))
+        reject("its entry for '{}' is damaged", key);
+    }
+  }
+
+  std::ifstream open_shard(const std::string& key, const proto::BundleEntry& entry) {
+    poll_interrupt();
+    path_ = fmt::format("{}.data-{:05}-of-{:05}", prefix_, entry.shard_id(), header_.num_shards());
+    const auto bytes = static_cast<std::int64_t>(std::filesystem::file_size(path_));
+    if (entry.offset() < 0 || entry.size() < 0 || entry.size() > bytes - entry.offset())
+      reject("it is cut short, before the end of '{}'", key);
+    return std::ifstream(path_, std::ios::binary);
+  }
+
+  static void read_checked(std::ifstream& shard, const std::string& key,
+                           const proto::BundleEntry& entry, char* data) {
+    if (!shard.seekg(entry.offset()).read(data, entry.size())) reject("{}", std::strerror(errno));
+    const std::string_view bytes(data, entry.size());
+    const Checksum sum = entry.dtype() == proto::DT_STRING
+                             ? strings_checksum(bytes, to_shape(entry.shape()).elements())
+                             : Checksum().add(bytes);
+    if (entry.dtype() != proto::DT_VARIANT && sum.stored() != entry.crc32c())
+      reject("it is damaged: the checksum of '{}' does not match. Copy or save the model again",
+             key);
+  }
+
+  // The slices are read first, so that the whole is no larger than what the files hold.
+  Tensor join_slices(const std::string& key, const proto::BundleEntry& entry,
+                     const TensorType& type) {
+    std::vector<Tensor> parts;
+    std::int64_t bytes = 0;
+    for (const proto::Slice& slice : entry.slices()) {
+      const std::optional<proto::BundleEntry> part = take(to_slice(slice).key(key));
+      if (!part || !part->slices().empty() || part->dtype() != entry.dtype())
+        reject("it lacks a slice of '{}'", key);
+      bytes += parts.emplace_back(read_tensor(key, *part)).bytes();
+    }
+    if (bytes != type.bytes()) reject("the slices of '{}' do not make up all of {}", key, type);
+    Tensor whole = Tensor::filled(type.dtype, type.shape, 0);
+    for (int i = 0; i < entry.slices_size(); ++i) to_slice(entry.slices(i)).paste(parts[i], whole);
+    return whole;
+  }
+
+  std::string prefix_;
+  std::string path_;  // The file that is being read.
+  proto::BundleHeader header_;
+  std::map<std::string, proto::BundleEntry> entries_;
 };
 
 }  // namespace
 
 std::map<std::string, Tensor> read_checkpoint(const std::string& prefix,
                                               const std::set<std::string>& wanted) {
-  std::string path = prefix + ".index";  // The file that is being read.
-  try {
-    const std::string index = read_file(path, INT32_MAX);
-    const TableRows rows = table_rows(index);
-    proto::BundleHeader header;
-    if (rows.empty() || !rows[0].first.empty() ||
-        !header.ParseFromString(std::string(rows[0].second)))
-      reject("it has no header");
-    if (header.endianness() != 0) reject("it is from a big-endian machine");
+  return Bundle::with(prefix, [&](Bundle& bundle) {
     std::map<std::string, Tensor> values;
-    for (const auto& [key, bytes] : std::span(rows).subspan(1)) {
-      poll_interrupt();
-      proto::BundleEntry entry;
-      if (!entry.ParseFromString(std::string(bytes))) reject("its entry for '{}' is damaged", key);
-      if (!entry.slices().empty()) continue;  // Each has an entry of its own.
-      path = fmt::format("{}.data-{:05}-of-{:05}", prefix, entry.shard_id(), header.num_shards());
-      if (Tensor value = Shard(path).read(key, entry, wanted.contains(key)); value.has_value())
+    for (const std::string& key : wanted) {
+      const std::optional<proto::BundleEntry> entry = bundle.take(key);
+      if (Tensor value = entry ? bundle.read_tensor(key, *entry) : Tensor(); value.has_value())
         values[key] = std::move(value);
     }
+    bundle.check_the_rest();
     return values;
-  } catch (const Error& error) {
-    throw Error(error.code(), "cannot read the checkpoint '{}': {}", path, error.what());
-  } catch (const std::filesystem::filesystem_error& error) {
-    reject("cannot read the checkpoint '{}': {}", path, error.code().message());
-  }
+  });
+}
+
+std::map<int, std::string> read_object_keys(const std::string& prefix) {
+  return Bundle::with(prefix, [](Bundle& bundle) {
+    const std::string key = "_CHECKPOINTABLE_OBJECT_GRAPH";
+    std::map<int, std::string> keys;
+    const std::optional<proto::BundleEntry> entry = bundle.take(key);
+    if (!entry) return keys;
+    // One string: its length, the checksum of that, and its bytes.
+    const std::string stored = bundle.read_bytes(key, *entry);
+    std::string_view rest = stored;
+    take_number(rest);
+    take_bytes(rest, sizeof(std::uint32_t));
+    proto::CheckpointObjects objects;
+    if (!objects.ParseFromString(std::string(rest))) reject("its list of objects is damaged");
+    for (int id = 0; id < objects.nodes_size(); ++id) {
+      for (const proto::CheckpointObjects::Value& value : objects.nodes(id).attributes()) {
+        if (value.name() == "VARIABLE_VALUE") keys[id] = value.checkpoint_key();
+      }
+    }
+    return keys;
+  });
 }
 
 }  // namespace placelab

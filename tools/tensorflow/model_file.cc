@@ -105,6 +105,40 @@ std::string ModelFile::restore_op() const {
   return parsed_->meta == nullptr ? "" : parsed_->meta->saver_def().restore_op_name();
 }
 
+std::string ModelFile::init_op() const {
+  for (const EntryPoint& entry : signatures()) {
+    if (entry.name == "__saved_model_init_op" && !entry.outputs.empty())
+      return entry.outputs[0].second;
+  }
+  for (const char* name : {"saved_model_main_op", "legacy_init_op"}) {
+    if (const std::vector<std::string> nodes = collection(name); !nodes.empty()) return nodes[0];
+  }
+  return "";
+}
+
+// What a function captures comes last among the inputs of its call.
+std::map<std::string, int> ModelFile::captured_objects() const {
+  proto::SavedObjects saved;
+  if (parsed_->meta == nullptr ||
+      !saved.ParseFromString(parsed_->meta->object_graph_def().SerializeAsString()))
+    return {};
+  std::map<std::string_view, const proto::SavedObjects::Captures*> functions;
+  for (const auto& entry : saved.concrete_functions()) functions[entry.key()] = &entry.value();
+  std::map<std::string, int> objects;
+  for (const proto::Node& call : parsed_->graph->node()) {
+    for (const proto::AttrEntry& attr : call.attr()) {
+      const auto function = functions.find(attr.value().func().name());
+      if (attr.key() != "f" || function == functions.end()) continue;
+      const auto& bound = function->second->bound_inputs();
+      auto object = bound.rbegin();
+      for (int i = call.input_size() - 1; i >= 0 && object != bound.rend(); --i) {
+        if (!call.input(i).starts_with('^')) objects[call.input(i)] = *object++;
+      }
+    }
+  }
+  return objects;
+}
+
 std::vector<std::string> ModelFile::collection(std::string_view name) const {
   if (parsed_->meta == nullptr) return {};
   for (const proto::CollectionEntry& entry : parsed_->meta->collection_def()) {

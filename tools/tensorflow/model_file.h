@@ -69,6 +69,10 @@ class ModelFile {
   std::vector<EntryPoint> signatures() const;
   /// The node that loads the variables from a checkpoint; empty if there is none.
   std::string restore_op() const;
+  /// The node that a loader runs after that; empty if there is none.
+  std::string init_op() const;
+  /// For TensorFlow 2: the top-level nodes that signatures capture, with their objects' numbers.
+  std::map<std::string, int> captured_objects() const;
   std::vector<std::string> collection(std::string_view name) const;
 
   /// "train.py:12" for each node whose debug information names a line of the user's own. Missing or
