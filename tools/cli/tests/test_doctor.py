@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -109,11 +110,30 @@ def test_the_library_path_comes_before_pips_copy(home):
     assert "driver off LD_LIBRARY_PATH" in finding["fix"]
 
 
+@pytest.mark.parametrize("folder", ["jdoe", "jdoe's work", "runs-jdoe/jdoe", socket.gethostname()])
+def test_a_command_runs_as_it_is_printed_and_names_no_one(tmp_path, folder):
+    place = tmp_path / folder / "env"
+    venv.create(place, symlinks=True)
+    environment = {**os.environ, "USER": "jdoe"}
+    command = [BINARY, "doctor", "--json", "--python", place]
+    printed = subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+    assert "jdoe" not in printed and f"/{socket.gethostname()}/" not in printed
+    [fix] = next(f for f in json.loads(printed)["findings"] if f["code"] == "not_installed")[
+        "commands"
+    ]
+    script = fix.split(" -m pip")[0] + " -c 'import sys; print(sys.prefix)'"
+    assert subprocess.check_output(["sh", "-c", script], env=environment, text=True).strip() == str(
+        place
+    )
+
+
 def test_the_command_for_copies_that_tensorflow_misses_mends_it(home):
     (home / "site/nvidia/all").rename(home / "site/nvidia/elsewhere")
     (command,) = doctor(home=home)["findings"][0]["commands"]
-    script = f'{command}; printf %s "$LD_LIBRARY_PATH"'.replace("pytest-of-USER", home.parts[-4])
-    path = subprocess.check_output(["sh", "-c", script], env={"LD_LIBRARY_PATH": home / "driver"})
+    script = f'{command}; printf %s "$LD_LIBRARY_PATH"'
+    path = subprocess.check_output(
+        ["sh", "-c", script], env={**os.environ, "LD_LIBRARY_PATH": home / "driver"}
+    )
     assert codes(doctor(home=home, gpus=1, LD_LIBRARY_PATH=path.decode())) == []
 
 

@@ -36,9 +36,15 @@ class Examination {
   }
 
  private:
-  // Only values are redacted, and before they are quoted for a shell.
-  void redact_all(nlohmann::json& value) const {
-    if (value.is_string()) value = redact_(value);
+  // Only values are redacted. A path and its folder also get the word that a command needs.
+  void redact_all(nlohmann::json& value) {
+    if (value.is_string()) {
+      const std::filesystem::path path = value.get<std::string>();
+      for (const std::string each : {path, path.parent_path()}) {
+        if (each.starts_with('/')) seen_["shell_words"][redact_(each)] = redact_.for_shell(each);
+      }
+      value = redact_(value);
+    }
     if (!value.is_structured()) return;
     for (nlohmann::json& part : value) redact_all(part);
   }
@@ -119,7 +125,7 @@ class Examination {
       finding.fix =
           "This shows the whole error. If it names no cause, install TensorFlow in a new virtual "
           "environment.";
-      finding.commands = {shell_word(seen_.value("executable", "")) +
+      finding.commands = {path_word(seen_, seen_.value("executable", "")) +
                           " -X faulthandler -c 'import tensorflow'"};
     }
     return finding;
@@ -172,6 +178,12 @@ class Examination {
     // What ran outweighs what was foreseen, which may be about another card, or be wrong.
     for (Finding& finding : findings) {
       if (works_ && finding.code != "few_multiprocessors") finding.severity = Severity::warning;
+    }
+    for (Finding& finding : findings) {
+      const std::string commands = join(finding.commands);
+      if (commands.find("/USER/") != std::string::npos)
+        finding.evidence.emplace_back(
+            "In the command, put the home folder's name in place of USER.");
     }
     std::ranges::stable_sort(findings, {}, &Finding::severity);
     const auto faults = std::ranges::count(findings, Severity::error, &Finding::severity);

@@ -27,6 +27,8 @@ Version version_of(std::string_view text) {
   return {part(0), part(1)};
 }
 
+constexpr int kBlackwell = 100;
+
 std::string capability_text(int capability) {
   return fmt::format("{}.{}", capability / 10, capability % 10);
 }
@@ -60,7 +62,7 @@ class InstallationCheck {
   std::string text(const char* key) const { return seen_.value(key, ""); }
   bool is_cuda_build() const { return build_.value("cuda", Json()) == true; }
   std::string pip(std::string_view arguments) const {
-    return fmt::format("{} -m pip {}", shell_word(text("executable")), arguments);
+    return fmt::format("{} -m pip {}", path_word(seen_, text("executable")), arguments);
   }
   std::string install_cuda() const {
     const bool has_extra = !seen_.value("and_cuda", Json::array()).empty();
@@ -285,7 +287,7 @@ class InstallationCheck {
       return;
     }
     std::vector<std::string> words;
-    for (const std::string& folder : unseen_folders) words.push_back(shell_word(folder));
+    for (const std::string& folder : unseen_folders) words.push_back(path_word(seen_, folder));
     finding.fix =
         "pip has installed them, and this TensorFlow does not look there. Upgrade it, or show it "
         "where:";
@@ -352,7 +354,10 @@ class InstallationCheck {
           fmt::format("{} has compute capability {}, and this TensorFlow has code only up to {}. "
                       "The driver must compile its kernels, which is slow at first and may fail.",
                       name, capability, capability_text(built.back())),
-          "If it fails, use a newer TensorFlow or NVIDIA's container, or build from source.")
+          card.capability < kBlackwell
+              ? "If it fails, use a newer TensorFlow or NVIDIA's container, or build from source."
+              : "If it fails, use NVIDIA's container, or build from source. No release of "
+                "TensorFlow up to 2.22 has code for this card.")
           .severity = Severity::warning;
     } else if (card.sms > 0 && card.sms < least_sms) {
       add("few_multiprocessors",
@@ -396,6 +401,10 @@ class InstallationCheck {
 };
 
 }  // namespace
+
+std::string path_word(const Json& seen, const std::string& path) {
+  return seen.value("shell_words", Json::object()).value(path, shell_word(path));
+}
 
 Diagnosis check_installation(const nlohmann::json& seen) { return InstallationCheck(seen).run(); }
 

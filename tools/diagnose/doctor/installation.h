@@ -11,4 +11,7 @@ namespace placelab {
 /// on each check. It leaves the cause and the verdict open.
 Diagnosis check_installation(const nlohmann::json& seen);
 
+/// For a command: a path that was seen, and may have been redacted.
+std::string path_word(const nlohmann::json& seen, const std::string& path);
+
 }  // namespace placelab

@@ -14,9 +14,17 @@ class Redactor {
   explicit Redactor(const std::vector<std::string>& variables);
 
   std::string operator()(std::string text) const;
+  /// A path as one word for the user's shell, which puts back what it can of what was taken out.
+  std::string for_shell(std::string path) const;
 
  private:
-  std::vector<std::pair<std::string, std::string>> rewrites_;  ///< Patterns, and what they become.
+  struct Rewrite {
+    std::string pattern;  ///< Its two groups are what stands before and after the secret.
+    std::string mask;
+    std::string expansion;  ///< How a shell gets the secret, as "${USER}". Empty if it cannot.
+  };
+
+  std::vector<Rewrite> rewrites_;
 };
 
 }  // namespace placelab
