@@ -22,6 +22,7 @@ dependencies:
   - libprotobuf
   - zlib
   - re2
+  - libseccomp
   - openmpi
   - gtest
   - gmock

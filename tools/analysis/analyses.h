@@ -33,9 +33,9 @@ void find_overflow(Report& report, const ModelFile& file, const Card& card);
 // These also take one that is not.
 
 /// What is doubtful about the file, the step or the report's edits.
-void find_warnings(Report& report);
+void find_warnings(Report& report, const ModelFile& file);
 /// What the live model says, with the nodes and costs of its layers. After any find_host_work().
-void add_live_findings(Report& report);
+void add_live_findings(Report& report, const ModelFile& file, const Card* card = nullptr);
 /// Says if the catalog stands in for another version, and where an upgrade would mend a finding.
 /// conclude() calls it.
 void add_version_advice(Report& report);

@@ -75,9 +75,7 @@ void assume_card(const Card& card, Lines& lines) {
 std::string build_mismatch(const Card& card, const Target& target) {
   const TensorFlowCatalog& catalog = catalog_of(target);
   const bool is_amd = card.basis == Card::Basis::other_stack;
-  if (is_amd && catalog.build == "CUDA")
-    return "AMD's cards need the ROCm build, which has fewer GPU kernels: give --tensorflow "
-           "2.14-rocm.";
+  if (is_amd && catalog.build == "CUDA") return "A CUDA build cannot use AMD's cards.";
   if (!is_amd && catalog.build == "ROCm") return "A ROCm build cannot use NVIDIA's cards.";
   const std::optional<Release> release = Release::parse(catalog.version);
   if (!release || release > Release::parse(card.newer_than)) return {};

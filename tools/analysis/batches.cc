@@ -3,32 +3,9 @@
 #include "tools/analysis/margins.h"
 
 namespace placelab {
-namespace {
-
-// Whether --batch has filled in some input.
-bool has_open_batch(const PlacedModel& model) {
-  return model.options.batch && model.options.inputs.empty() &&
-         std::ranges::any_of(model.step.shapes, [&](const auto& given) {
-           return given.second != model.imported.graph.type(given.first).shape;
-         });
-}
-
-std::optional<std::int64_t> batch_of_feeds(const PlacedModel& model) {
-  std::set<std::int64_t> sizes;
-  for (const SlotId feed : model.plan.main.arguments) {
-    if (const Shape& shape = model.plan.slots[feed].type.shape; shape.rank() > 0)
-      sizes.insert(shape[0]);
-  }
-  return sizes.size() == 1 && *sizes.begin() > 0 ? std::optional(*sizes.begin()) : std::nullopt;
-}
-
-}  // namespace
 
 Batches::Batches(const PlacedModel& model, const ModelFile& file, std::span<const Card> cards)
-    : model_(model),
-      file_(file),
-      cards_(cards),
-      own_(has_open_batch(model) ? model.options.batch : batch_of_feeds(model)) {}
+    : model_(model), file_(file), cards_(cards), own_(model.batch()) {}
 
 std::vector<Batches::Point> Batches::on_each_card(const PlacedModel& model,
                                                   PricedStep& price) const {
@@ -48,9 +25,9 @@ const std::vector<Batches::Point>& Batches::add_own(PricedStep& price) {
 bool Batches::add(std::int64_t batch) {
   if (!is_open_) {
     const auto& reopen = model_.options.live.open_batch;
-    if (auto found = reopen && !has_open_batch(model_) ? reopen() : std::nullopt)
+    if (auto found = reopen && !model_.has_open_batch() ? reopen() : std::nullopt)
       reopened_.emplace(std::move(found->first));
-    is_open_ = own_ && (reopened_ || has_open_batch(model_));
+    is_open_ = own_ && (reopened_ || model_.has_open_batch());
   }
   if (!*is_open_) return false;
   if (points_.contains(batch)) return true;

@@ -23,7 +23,8 @@ Report optimize(const ModelFile& file, const ModelOptions& options, bool overrid
 
 /// For each pattern and device, a sentence on every node that fits the pattern and is elsewhere, or
 /// that none fits. A pattern is a shell's, for a whole name or for what follows any "/" in it.
-/// Of those that a node fits, only the most specific count.
+/// Of those that a node fits, only the most specific count. Nodes are judged as the verdict judges
+/// them.
 std::vector<std::string> misplaced(
     const Report& report, const std::vector<std::pair<std::string, std::string>>& expected);
 

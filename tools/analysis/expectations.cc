@@ -28,6 +28,23 @@ std::vector<NodeId> fitting(const PlacedModel& model, const std::vector<bool>& i
   return found.at(found[0].empty() ? 1 : 0);
 }
 
+// The verdict speaks of work and of variables. Constants, shapes and calls only follow those.
+bool counts_in_verdict(const PlacedModel& model, NodeId id) {
+  const FlatNode& node = model.node(id);
+  return model.runs(id) && ((is_step_work(node) && !node.is_call()) || node.is_variable());
+}
+
+// The nodes that report the GPU and work on the host, each with the finding that says so.
+std::map<NodeId, const Finding*> hidden_host_work(const Report& report) {
+  std::map<NodeId, const Finding*> found;
+  for (const char* code : {kPythonInStep, kHostInt32}) {
+    for (const Finding* finding : report.with(code)) {
+      for (const NodeId id : finding->nodes) found[id] = finding;
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<std::string> misplaced(
@@ -38,6 +55,7 @@ std::vector<std::string> misplaced(
     faults.push_back(problem->title + " " + problem->fix);
   if (!faults.empty()) return faults;
   const std::vector<bool> in_step = model.marks(model.step_nodes);
+  const std::map<NodeId, const Finding*> on_host = hidden_host_work(report);
   std::vector<std::vector<NodeId>> matches;
   std::vector<std::int64_t> best(in_step.size(), -1);
   for (const auto& [pattern, device] : expected) {
@@ -47,21 +65,22 @@ std::vector<std::string> misplaced(
   for (size_t i = 0; i < expected.size(); ++i) {
     const auto& [pattern, device] = expected[i];
     const std::string wanted = to_string(typed_device(device));
-    const auto is_overruled = [&](NodeId id) { return best[id] > letters_in(pattern); };
-    const auto is_exception = [&](NodeId id) {
-      return is_overruled(id) && !model.placement.describe(id).is_on(wanted);
-    };
-    // The inputs and constants of an exception follow it, and seldom have its name.
-    const bool has_exceptions = std::any_of(matches[i].begin(), matches[i].end(), is_exception);
     if (matches[i].empty()) faults.push_back(fmt::format("No node matches '{}'.", pattern));
+    const bool has_work =
+        std::ranges::any_of(matches[i], [&](NodeId id) { return counts_in_verdict(model, id); });
     for (const NodeId id : matches[i]) {
-      const bool only_follows = !does_work(model.node(id)) && !model.node(id).is_variable();
-      if (is_overruled(id) || (has_exceptions && only_follows)) continue;
+      if (best[id] > letters_in(pattern) || (has_work && !counts_in_verdict(model, id))) continue;
       const NodePlacement node = model.placement.describe(id);
-      if (!node.is_on(wanted))
+      const auto hidden = model.on_cpu(id) ? on_host.end() : on_host.find(id);
+      if (hidden != on_host.end()) {
+        if (typed_device(device).type != "CPU")
+          faults.push_back(fmt::format("'{}' works on the host, not on {}. {}", node.name, device,
+                                       hidden->second->evidence[0]));
+      } else if (!node.is_on(wanted)) {
         faults.push_back(fmt::format("'{}' is on {}, not {}. {}", node.name,
                                      model.placement.target.brief(model.placement.nodes[id].device),
                                      device, node.reason));
+      }
     }
   }
   return faults;

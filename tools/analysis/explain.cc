@@ -19,11 +19,12 @@ Report explain(const ModelFile& file, const ModelOptions& options, const std::st
     }
     find_host_work(report);
     const bool is_known = price && price->unknowns.empty();
-    if (report.runs()) find_waste(report, is_known ? &*price : nullptr, card ? &*card : nullptr);
+    if (report.runs_if_it_fits())
+      find_waste(report, is_known ? &*price : nullptr, card ? &*card : nullptr);
   }
   if (!node.empty()) trace_node(report, node);
-  find_warnings(report);
-  add_live_findings(report);
+  find_warnings(report, file);
+  add_live_findings(report, file, card ? &*card : nullptr);
   conclude(report, file);
   return report;
 }

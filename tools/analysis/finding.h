@@ -31,6 +31,7 @@ struct Finding {
   std::vector<std::string> layers;    ///< By default, those of the nodes.
   std::string line;                   ///< Such as "train.py:12".
   bool is_advice = false;             ///< It is about speed or memory, and nothing is wrong.
+  bool is_always_news = false;        ///< Its gist is in the verdict, whatever else is.
   std::vector<std::string> commands;  ///< For a shell. The fix leads up to them.
 };
 

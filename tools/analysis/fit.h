@@ -34,6 +34,12 @@ struct Fit {
   int replicas = 1;
   std::vector<Row> rows;  ///< Those that fit, are tight, and do not fit; each the fastest first.
   std::vector<std::string> notes;
+  bool fits_with_xla = false;  ///< For a model that would have XLA if compiled on the target.
+
+  /// Whether it is placed, no error is foreseen, and some card may have the memory for it.
+  bool runs() const {
+    return !failure && (fits_with_xla || !std::ranges::all_of(rows, &Row::runs_out));
+  }
 };
 
 /// With several GPUs, a step that uses one of them is run on each, as MirroredStrategy does. Throws

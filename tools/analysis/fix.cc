@@ -28,8 +28,8 @@ Report fix(const ModelFile& file, const ModelOptions& options) {
       edits.empty() ? before : std::make_shared<PlacedModel>(file, options, target, edits));
   report.edits = std::move(edits);
   list_changes(report, *before);
-  find_warnings(report);
-  add_live_findings(report);
+  find_warnings(report, file);
+  add_live_findings(report, file);
   conclude(report, file);
   return report;
 }

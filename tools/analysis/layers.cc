@@ -64,6 +64,11 @@ bool does_work(const Node& node) {
   return !node.inputs.empty() && !is_view(node) && !node.op.is(Trait::reads_variable);
 }
 
+bool is_step_work(const Node& node) {
+  return does_work(node) &&
+         !node.op.is(Trait::reads_iterator, Trait::input_pipeline, Trait::makes_dataset);
+}
+
 Layers::Layers(const FlatGraph& graph, const std::vector<LiveFacts::Scope>& scopes)
     : graph_(graph), nodes_(graph.size()) {
   std::unordered_map<std::string_view, Layer> live;

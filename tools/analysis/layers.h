@@ -8,6 +8,9 @@ namespace placelab {
 /// Whether the op computes something, and is no source, view or read of a variable.
 bool does_work(const Node& node);
 
+/// The same, and it is no part of an input pipeline, which is on the CPU by design.
+bool is_step_work(const Node& node);
+
 /// Which layer each node belongs to, gradients included. Where no live Keras layer says so, it is
 /// the name scope just inside the model's own. The graph and the scopes must outlive this.
 class Layers {

@@ -30,7 +30,25 @@ void word_no_xla(Report& report, Finding& finding) {
                     share_text(report, *finding.cost_us)));
 }
 
-Finding what_xla_changes(const PlacedModel& model) {
+// Adds both times to the finding. A step that fits with XLA is not certain to run out of memory.
+void compare_with_xla(Report& report, const PlacedModel& compiled, const Card& card,
+                      Finding& finding) {
+  const PricedStep price = price_step(compiled, card);
+  if (!report.price->unknowns.empty() || !price.unknowns.empty()) return;
+  const auto outcome = [](const Certainty& step, double time_us) {
+    return step.runs_out ? std::string("does not fit") : "takes " + time_text(time_us);
+  };
+  finding.gist = fmt::format(
+      "XLA is off, as in any model that was compiled with no GPU: the step {}, and {} with XLA",
+      outcome(*report.price, report.price->time_us), outcome(price, price.time_us));
+  finding.is_always_news = true;
+  for (Finding& other : report.findings) {
+    if (other.code == kOutOfMemory && !price.runs_out) other.severity = Severity::warning;
+  }
+}
+
+Finding what_xla_changes(Report& report, const Card* card) {
+  const PlacedModel& model = *report.model;
   const Report compiled =
       open_report(Report::Command::explain,
                   std::make_shared<PlacedModel>(*model.options.live.under_xla, model.options,
@@ -43,6 +61,7 @@ Finding what_xla_changes(const PlacedModel& model) {
       .fix = "To see that step, compile the model inside placelab.target(), or give xla=True."};
   if (compiled.runs()) {
     finding.title += "would compile this step.";
+    if (card != nullptr && report.price) compare_with_xla(report, *compiled.model, *card, finding);
     return finding;
   }
   const Finding& error = *compiled.with(Severity::error)[0];
@@ -56,11 +75,26 @@ Finding what_xla_changes(const PlacedModel& model) {
 
 }  // namespace
 
-void add_live_findings(Report& report) {
+void add_live_findings(Report& report, const ModelFile& file, const Card* card) {
   const PlacedModel& model = *report.model;
   const LiveFacts& live = model.options.live;
-  if (live.under_xla && report.placed()) report.findings.push_back(what_xla_changes(model));
+  if (live.under_xla && report.placed()) report.findings.push_back(what_xla_changes(report, card));
+  const auto limit =
+      std::ranges::find_if(live.memory_limits, [](double bytes) { return bytes > 0; });
+  if (card == nullptr && limit != live.memory_limits.end())
+    report.findings.push_back(
+        {.code = "memory_limit",
+         .title = fmt::format("The script limits a GPU to {:.0f} MiB.", *limit / 0x1p20),
+         .fix = "To see whether the step fits in that, give --machine.",
+         .is_advice = true});
   for (Finding finding : live.findings) {
+    if (finding.code == kNoXla && live.may_have_lost_xla && card != nullptr && report.price) {
+      ModelOptions options = model.options;
+      options.xla = true;
+      const Report compiled = open_report(
+          report.command, std::make_shared<PlacedModel>(file, options, model.placement.target));
+      if (compiled.runs()) compare_with_xla(report, *compiled.model, *card, finding);
+    }
     if (!finding.layers.empty()) {
       finding.nodes = model.running([&](NodeId id) {
         return does_work(model.node(id)) &&

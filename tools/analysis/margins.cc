@@ -14,6 +14,9 @@ constexpr double kAllocatorWaste = 0.1;  // Of the tensors that come and go.
 constexpr double kXlaWaste = 0.2;  // The same. Its own buffer assignment is about that much larger.
 constexpr double kWorkspaceShare = 0.5;  // Of the operands of the largest convolution.
 
+// Our peak has been up to this much above XLA's own. See docs/accuracy.md.
+constexpr double kPeakError = 0.05;
+
 constexpr double kShortKernelUs = 10;  // No published step is mostly of shorter ones.
 constexpr double kLargeCopyBytes = 1 << 20;
 
@@ -101,9 +104,20 @@ std::vector<double> safe_bytes(const PricedStep& price, const Placement& placeme
   for (DeviceId device = 0; device < std::ssize(bytes); ++device) {
     bytes[device] += price.peak_bytes[device];
     if (!placement.target.is_cpu(device))
-      bytes[device] += (is_compiled ? kXlaWaste : kAllocatorWaste) * passing[device];
+      bytes[device] += std::max((is_compiled ? kXlaWaste : kAllocatorWaste) * passing[device],
+                                kPeakError * price.peak_bytes[device]);
   }
   return bytes;
+}
+
+std::vector<DeviceId> overflowing(const PricedStep& price) {
+  std::vector<DeviceId> memories;
+  for (DeviceId memory = 0; memory < std::ssize(price.peak_bytes); ++memory) {
+    if (price.peak_bytes[memory] >
+        (1 + kPeakError) * price.step.graph.machine.processors[memory].capacity_bytes)
+      memories.push_back(memory);
+  }
+  return memories;
 }
 
 double fullness(const PricedStep& price) {

@@ -13,6 +13,8 @@ double spread_of(const PricedStep& price, const Placement& placement, const Card
 
 /// For PricedStep::safe_bytes.
 std::vector<double> safe_bytes(const PricedStep& price, const Placement& placement);
+/// The memories whose peak is past their capacity by more than it may be in error.
+std::vector<DeviceId> overflowing(const PricedStep& price);
 /// The largest share of any memory that its safe bytes take.
 double fullness(const PricedStep& price);
 

@@ -230,8 +230,8 @@ Report optimize(const ModelFile& file, const ModelOptions& options, bool overrid
       better = improve(report, file, original, card, override, progress);
     break_down(report, better ? *better : original, card);
   }
-  find_warnings(report);
-  add_live_findings(report);
+  find_warnings(report, file);
+  add_live_findings(report, file, &card);
   conclude(report, file);
   return report;
 }

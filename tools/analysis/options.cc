@@ -3,6 +3,8 @@
 #include "core/base/text.h"
 #include "tools/analysis/spellings.h"
 #include "tools/tensorflow/catalog_file.h"
+#include "tools/tensorflow/cost/card.h"
+#include "tools/tensorflow/releases.h"
 
 namespace placelab {
 namespace {
@@ -15,6 +17,15 @@ DeviceName whole_name(std::string_view text) {
   if (given.type.empty())
     reject("the device '{}' has no type. Write it as /job:ps/task:0/device:CPU:0 or TPU:0.", text);
   return DeviceName::local("CPU", 0).overlaid(given);
+}
+
+std::string version_for_machine(const ModelOptions& options) {
+  if (!options.catalog.empty() || !needs_rocm(options.machine)) return options.tensorflow;
+  if (options.tensorflow.empty()) return nearest_release({.rocm = true}).name();
+  std::optional<Release> release = Release::parse(options.tensorflow);
+  if (!release) return options.tensorflow;
+  release->rocm = true;
+  return release->name();
 }
 
 }  // namespace
@@ -46,7 +57,7 @@ Target make_target(const ModelOptions& options) {
   if (options.soft && options.strict) reject("placement is either soft or strict");
   if (options.loop_trips.value_or(0) < 0)
     reject("a loop cannot make {} iterations", *options.loop_trips);
-  const auto catalog = choose_catalog(options.tensorflow, options.catalog);
+  const auto catalog = choose_catalog(version_for_machine(options), options.catalog);
   std::vector<DeviceName> devices = Target::local(options.cpus, gpus, catalog).devices();
   for (const DeviceName& name : named) {
     if (std::count(devices.begin(), devices.end(), name) == 0) devices.push_back(name);

@@ -27,11 +27,20 @@ struct LiveFacts {
   std::string step;  ///< Such as "training step".
   std::string optimizer;
   int steps_per_execution = 1;
+  std::pair<int, int> keras;  ///< The version of the layers in the step. 0 if it has none.
+  bool has_own_code = false;  ///< The step, or a layer in it, is not Keras's.
+  bool takes_gradients = false;
+  bool scales_loss = false;           ///< It passes its loss through the optimizer's scaling.
+  bool has_own_optimizer = false;     ///< It applies one that compile() was not given.
+  std::vector<double> memory_limits;  ///< In bytes, by GPU, as a script has set them. 0 for none.
+  std::vector<std::string> not_examined;
   std::optional<std::int64_t> batch;  ///< Of a Keras step.
   std::vector<Scope> scopes;
   std::set<std::string> keras_int32;  ///< The ops on int32 that Keras wrote, and the user did not.
   std::vector<std::string> pipeline;  ///< The stages of tf.data that feed the step.
   std::vector<Finding> findings;
+  /// It has jit_compile=False, which is what "auto" becomes with no GPU, and XLA would suit it.
+  bool may_have_lost_xla = false;
   /// The step as XLA would compile it, if the model has lost its jit_compile="auto".
   std::shared_ptr<const ModelFile> under_xla;
   /// The step with its batch left open, if it can be traced so, and the batch that it had. It may
@@ -75,6 +84,7 @@ struct ModelOptions {
 /// The file if there is one, and else the built-in version. Throws if both are given.
 std::shared_ptr<const TensorFlowCatalog> choose_catalog(const std::string& tensorflow,
                                                         const std::string& file);
+/// With an AMD card as the machine, its TensorFlow is the ROCm build.
 Target make_target(const ModelOptions& options);
 PlaceOptions place_options(const Graph& graph, const ModelOptions& options);
 

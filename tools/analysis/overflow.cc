@@ -2,6 +2,7 @@
 #include "tools/analysis/analyses.h"
 #include "tools/analysis/batches.h"
 #include "tools/analysis/costs.h"
+#include "tools/analysis/mixed_precision.h"
 #include "tools/analysis/wording.h"
 
 namespace placelab {
@@ -10,38 +11,47 @@ void find_overflow(Report& report, const ModelFile& file, const Card& card) {
   const PlacedModel& model = *report.model;
   const Breakdown& price = *report.price;
   if (price.certainly_fits != false) return;
-  const Breakdown::Peak& peak =
-      *std::max_element(price.peaks.begin(), price.peaks.end(), [](const auto& a, const auto& b) {
-        return a.bytes / a.capacity_bytes < b.bytes / b.capacity_bytes;
-      });
-  Finding finding{.code = kOutOfMemory,
-                  .title = fmt::format(
-                      "The step needs {}{} on {}, which has {}.",
-                      price.unknowns.empty() ? "" : "at least ", bytes_text(peak.bytes),
-                      model.placement.target.brief(peak.device), bytes_text(peak.capacity_bytes))};
+  const Target& target = model.placement.target;
+  const Breakdown::Peak& peak = *std::ranges::max_element(price.peaks, {}, [&](const auto& each) {
+    const double share = each.bytes / each.capacity_bytes;
+    return std::pair(share > 1 && !target.is_cpu(each.device), share);
+  });
+  const bool is_limited =
+      !target.is_cpu(peak.device) && has(model.options.live.memory_limits, peak.capacity_bytes);
+  Finding finding{
+      .code = kOutOfMemory,
+      .title = fmt::format("The step needs {}{} on {}, which {} {}.",
+                           price.unknowns.empty() ? "" : "at least ", bytes_text(peak.bytes),
+                           target.brief(peak.device), is_limited ? "the script limits to" : "has",
+                           bytes_text(peak.capacity_bytes))};
   if (!peak.tensors.empty()) {
     const auto [tensor, bytes] = peak.tensors[0];
     finding.evidence = {fmt::format("The largest tensor at the peak has {}, and is from {}.",
                                     bytes_text(bytes), model.layers().subject({tensor.node}))};
   }
   const auto any = [&](const auto& test) { return !model.running(test).empty(); };
-  if (price.is_tight)
-    finding.title += " That is tight: workspaces and the allocator's waste decide whether it fits.";
+  if (price.is_tight) {
+    finding.title += " That is tight: it is within the error of this estimate.";
+  } else if (!price.runs_out) {
+    finding.evidence.emplace_back("The host's memory is assumed. For your own, see --host.");
+  }
   const bool is_mixed = any([&](NodeId id) { return is_16_bit(model.node(id)); });
   const std::optional<std::int64_t> batch = Batches(model, file, {&card, 1}).largest(0);
   if (batch > 0) {
     finding.gist = fmt::format("the largest batch that fits is about {}{}", *batch,
                                is_mixed ? "" : ", and mixed precision would allow a larger one");
-    finding.fix = fmt::format(
-        "Use a batch of at most {}{}.", *batch,
-        is_mixed ? "" : ", or keras.mixed_precision.set_global_policy('mixed_float16')");
+    finding.fix = fmt::format("Use a batch of at most {}.", *batch);
+    if (!is_mixed) finding.fix += " Or use mixed precision. " + mixed_precision_steps(model);
   } else {
     finding.gist = batch && !price.is_tight ? "not even a batch of 1 would fit" : "";
     finding.fix = fmt::format(
         "Use {}a card with more memory. `placelab optimize` looks for a placement that fits.",
         batch ? "" : "smaller inputs, or ");
   }
-  advise(report, std::move(finding), true);
+  if (is_limited) finding.fix = "Raise the memory_limit, or remove it. Otherwise: " + finding.fix;
+  finding.severity = price.runs_out ? Severity::error : Severity::warning;
+  finding.is_advice = true;
+  report.findings.push_back(std::move(finding));
 }
 
 }  // namespace placelab

@@ -40,6 +40,22 @@ PlacedModel::PlacedModel(const ModelFile& file, const ModelOptions& options, con
   remapped = remap(placement, plan, options.grappler);
 }
 
+bool PlacedModel::has_open_batch() const {
+  return options.batch && options.inputs.empty() &&
+         std::ranges::any_of(step.shapes, [&](const auto& given) {
+           return given.second != imported.graph.type(given.first).shape;
+         });
+}
+
+std::optional<std::int64_t> PlacedModel::batch() const {
+  if (has_open_batch()) return options.batch;
+  std::set<std::int64_t> sizes;
+  for (const SlotId feed : plan.main.arguments) {
+    if (const Shape& shape = plan.slots[feed].type.shape; shape.rank() > 0) sizes.insert(shape[0]);
+  }
+  return sizes.size() == 1 && *sizes.begin() > 0 ? std::optional(*sizes.begin()) : std::nullopt;
+}
+
 const Layers& PlacedModel::layers() const {
   std::call_once(has_layers_, [&] { layers_.emplace(placement.graph, options.live.scopes); });
   return *layers_;

@@ -53,6 +53,16 @@ struct PlacedModel {
     std::erase_if(found, [&](NodeId id) { return !runs(id) || !test(id); });
     return found;
   }
+  /// Whether options.batch has filled in some input.
+  bool has_open_batch() const;
+  /// The batch that the step really has. Empty if it has none, or its inputs have several.
+  std::optional<std::int64_t> batch() const;
+  /// The batch to tell users of: that of a Keras step, or the real one if they asked for any.
+  std::optional<std::int64_t> shown_batch() const {
+    if (!placed()) return options.live.batch ? options.live.batch : options.batch;
+    if (!options.live.batch && !options.batch) return std::nullopt;
+    return batch() ? batch() : options.live.batch;
+  }
   /// Worked out on first use. Thread-safe.
   const Layers& layers() const;
 

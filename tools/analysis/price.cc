@@ -110,8 +110,18 @@ double python_us(const ModelOptions& options) {
   return options.entry.empty() ? 0 : kCallUs;
 }
 
+void limit_memory(Machine& machine, const PlacedModel& model) {
+  const std::vector<double>& limits = model.options.live.memory_limits;
+  const auto gpus = model.placement.target.matching({.type = Symbol("GPU")});
+  for (size_t i = 0; i < std::min(limits.size(), gpus.size()); ++i) {
+    double& capacity = machine.processors[gpus[i]].capacity_bytes;
+    if (limits[i] > 0) capacity = std::min(capacity, limits[i]);
+  }
+}
+
 void simulate(PricedStep& price, const PlacedModel& model, const Card& card) {
   price.transposing_us = time_tasks(price.step, model.placement, card, model.options.grappler);
+  limit_memory(price.step.graph.machine, model);
   price.python_us = python_us(model.options);
   price.step.graph.machine.step_us += price.python_us;
   static_cast<Price&>(price) = Simulator(price.step.graph).price(price.step.placed);
@@ -135,8 +145,7 @@ std::vector<std::string_view> ops_that_lose_shapes(const PlacedModel& model) {
 }
 
 Card choose_card(const ModelOptions& options) {
-  Card card = load_card(options.machine.empty() ? "t4" : typed_machine(options.machine),
-                        typed_machine(options.host));
+  Card card = typed_card(options.machine.empty() ? "t4" : options.machine, options.host);
   if (!options.tf32) card.tf32_gflops = 0;
   return card;
 }
@@ -165,20 +174,25 @@ void reprice(PricedStep& price, const PlacedModel& model, const Card& card) {
   price.safe_bytes = safe_bytes(price, model.placement);
   price.certainly_fits.reset();
   price.is_tight = false;
+  price.runs_out = false;
   const bool is_whole = price.step.cut_loops.empty();
-  if (fullness(price) > 1) {
-    const auto overflows_anyway = [&] {
-      PricedStep least = fused_step(model, card, true);
-      simulate(least, model, card);
-      return !least.fits();
-    };
-    price.is_tight = price.fits() && price.unknowns.empty();
-    if (price.is_tight ||
-        (!price.fits() && (!price.has_guesses || (is_whole && overflows_anyway()))))
-      price.certainly_fits = false;
-  } else if (!price.is_partial && price.loops.uncounted.empty() && is_whole) {
-    price.certainly_fits = true;  // A loop that stops early only needs less.
+  if (fullness(price) <= 1) {
+    // A loop that stops early only needs less.
+    if (!price.is_partial && price.loops.uncounted.empty() && is_whole) price.certainly_fits = true;
+    return;
   }
+  std::vector<DeviceId> full = overflowing(price);
+  if (full.empty()) {
+    price.is_tight = price.unknowns.empty();
+  } else if (price.has_guesses) {
+    PricedStep least = fused_step(model, card, true);
+    simulate(least, model, card);
+    full = is_whole ? overflowing(least) : std::vector<DeviceId>();
+  }
+  if (price.is_tight || !full.empty()) price.certainly_fits = false;
+  const bool knows_host = !has<std::string>(card.cpu.assumed, "capacity_gb");
+  price.runs_out = std::ranges::any_of(
+      full, [&](DeviceId device) { return knows_host || !model.placement.target.is_cpu(device); });
 }
 
 }  // namespace placelab

@@ -23,7 +23,8 @@ struct Certainty {
   bool is_partial = false;  ///< Some size, or some work, is left out.
   /// Empty if something unknown could decide it. False also if it is tight.
   std::optional<bool> certainly_fits;
-  bool is_tight = false;  ///< The tensors fit, but not with room for workspaces and waste.
+  bool is_tight = false;  ///< It is within the estimate's error of the limit, on either side.
+  bool runs_out = false;  ///< It is past that, in a memory whose size is known and not assumed.
   double spread = 0;      ///< Of the time, as a logarithm.
 
   /// Where nine in ten measurements of such a step should fall.

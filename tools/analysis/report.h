@@ -116,6 +116,11 @@ struct Report {
   bool placed() const { return model->placed(); }
   /// Whether it is placed, and no error is foreseen.
   bool runs() const { return with(Severity::error).empty(); }
+  /// The same, given enough memory.
+  bool runs_if_it_fits() const {
+    return std::ranges::all_of(with(Severity::error),
+                               [](const Finding* error) { return error->code == kOutOfMemory; });
+  }
   /// A sentence, for a model that is not placed.
   const char* on_soft_placement() const {
     return model->options.soft ? "Soft placement does not help."

@@ -36,14 +36,14 @@ std::pair<std::string_view, std::string_view> cause_and_fix(const Cell& cell) {
   if (!cell.in_loop) return {"because of unroll=True", "Leave unroll off."};
   if (cell.masks_state)
     return {"because of recurrent_dropout",
-            "Set recurrent_dropout=0. Plain dropout does not rule cuDNN out."};
+            "Set recurrent_dropout=0. Before Keras 3.4, plain dropout rules cuDNN out too."};
   if (!cell.has_tanh) return {"because its activation is not tanh", "Use the default activation."};
   if (!cell.has_gates)
     return {"because its recurrent_activation is not sigmoid",
             "Use the default recurrent_activation."};
   return {"as it was traced",
           "Keras writes cuDNN's op only if it sees a GPU, and the layer has use_cudnn='auto', a "
-          "bias, and for a GRU reset_after=True."};
+          "bias, for a GRU reset_after=True, and before Keras 3.4 no dropout."};
 }
 
 void warn_of_masks(Report& report) {

@@ -1,6 +1,7 @@
 #include "tools/analysis/spellings.h"
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 
 #include "core/base/error.h"
@@ -57,6 +58,17 @@ DeviceName typed_device(std::string_view text) {
                                                               : "/" + field;
   }
   return DeviceName::parse_scope(name);
+}
+
+double typed_tolerance(std::string_view text) {
+  const bool is_percent = trimmed(text).ends_with('%');
+  const std::string_view digits = trimmed(text, " %+");
+  double number = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  if (error != std::errc() || end != digits.data() + digits.size() || !(number >= 0) ||
+      (!is_percent && number >= 1))
+    reject("write the tolerance as 10% or 0.1, not '{}'", text);
+  return is_percent ? number / 100 : number;
 }
 
 DType typed_dtype(std::string_view text) {

@@ -17,4 +17,7 @@ DeviceName typed_device(std::string_view text);
 /// "float32", "tf.float32", "DT_FLOAT" or "fp32".
 DType typed_dtype(std::string_view text);
 
+/// As a share. A bare 10 could be 10% or ten times, so it takes only "10%" and "0.1".
+double typed_tolerance(std::string_view text);
+
 }  // namespace placelab

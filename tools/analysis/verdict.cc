@@ -69,17 +69,13 @@ std::string where_it_runs(const Report& report) {
   const std::string step = step_name(model);
   if (model.options.live.is_dataset())
     return "the pipeline runs on the CPU, as tf.data always does";
-  if (!report.runs()) return step + " will fail when it runs";
+  if (!report.runs_if_it_fits()) return step + " will fail when it runs";
   if (report.price && report.price->certainly_fits == false)
     return step + (report.price->is_tight ? " is close to the memory limit, and may not fit"
                                           : " does not fit in memory");
   if (placement.target.types().size() == 1)
     return step + " runs on the CPU, as the machine has no GPU";
-  const Nodes work = model.running([&](NodeId id) {
-    return does_work(model.node(id)) &&
-           !model.node(id).op.is(Trait::reads_iterator, Trait::input_pipeline,
-                                 Trait::makes_dataset);
-  });
+  const Nodes work = model.running([&](NodeId id) { return is_step_work(model.node(id)); });
   if (work.empty()) return step + " computes nothing but constants and reshapes";
   Nodes off_cpu = work;
   std::erase_if(off_cpu, [&](NodeId id) { return model.on_cpu(id); });
@@ -134,27 +130,35 @@ std::string verdict_of(const Report& report) {
   const Severity least =
       report.model->options.live.pipeline.empty() ? Severity::warning : Severity::note;
   for (const Finding& finding : report.findings) {
-    const bool is_news =
-        report.runs() ? finding.severity <= (finding.nodes.empty() ? least : Severity::warning)
-                      : finding.severity == Severity::error;
+    const bool matters = finding.severity <= (finding.nodes.empty() ? least : Severity::warning) ||
+                         finding.is_always_news;
+    const bool is_news = report.runs_if_it_fits() ? matters : finding.severity == Severity::error;
     if (is_news && !finding.gist.empty() && !has(gists, finding.gist) &&
-        (gists.size() < kGists || finding.code == kUnknownCost))
+        (gists.size() < kGists || finding.is_always_news))
       gists.push_back(finding.gist);
   }
   std::string verdict = sentence(state);
   if (report.price && !report.price->mismatch.empty()) verdict += " " + report.price->mismatch;
-  return verdict + (gists.empty() ? "" : " " + sentence(join(gists, "; ")));
+  if (!gists.empty()) verdict += " " + sentence(join(gists, "; "));
+  const PlacedModel& model = *report.model;
+  if (const auto batch = model.shown_batch();
+      batch && model.options.batch && batch != model.options.batch && model.options.inputs.empty())
+    verdict += fmt::format(" The model's batch is fixed at {}, so this is not for a batch of {}.",
+                           *batch, *model.options.batch);
+  for (const std::string& part : model.options.live.not_examined) verdict += " " + part;
+  return verdict;
 }
 
 }  // namespace
 
 void conclude(Report& report, const ModelFile& file) {
-  if (report.price && !report.price->unknowns.empty() && report.runs()) {
+  if (report.price && !report.price->unknowns.empty() && report.runs_if_it_fits()) {
     advise(report,
            {.code = kUnknownCost,
             .title = fmt::format("The step's time and memory are not known: {}.",
                                  join(report.price->unknowns, "; ")),
-            .gist = "its time and memory are not known, as " + report.price->unknowns[0]},
+            .gist = "its time and memory are not known, as " + report.price->unknowns[0],
+            .is_always_news = true},
            true);
   }
   add_version_advice(report);

@@ -3,13 +3,47 @@
 
 namespace placelab {
 
-void find_warnings(Report& report) {
+namespace {
+
+// tf.saved_model.load gives these their values by itself. A session's loader runs only the
+// restoring op, which in TensorFlow 2 takes each of its variables as an input.
+std::vector<std::string_view> variables_not_restored(const PlacedModel& model,
+                                                     const ModelFile& file) {
+  const Graph& graph = model.imported.graph;
+  const NodeId restore = graph.find(file.restore_op());
+  if (restore == kNoNode || !graph[restore].is_call()) return {};
+  std::set<NodeId> restored;
+  for (const Endpoint input : graph[restore].inputs) restored.insert(input.node);
+  std::vector<std::string_view> names;
+  for (const auto& [name, object] : file.captured_objects()) {
+    const NodeId id = graph.find(name);
+    if (id != kNoNode && graph[id].is_variable() && !restored.contains(id))
+      names.push_back(graph[id].name);
+  }
+  return names;
+}
+
+}  // namespace
+
+void find_warnings(Report& report, const ModelFile& file) {
   const Edits& edits = report.edits;
   const Imported& imported = report.model->imported;
   const auto warn = [&](const char* code, std::string title) {
     report.findings.push_back({code, Severity::warning, std::move(title)});
   };
   for (const std::string& text : imported.warnings) warn("file", text);
+  if (const auto names = variables_not_restored(*report.model, file); !names.empty()) {
+    report.findings.push_back(
+        {.code = "not_restored",
+         .severity = Severity::warning,
+         .title = "TensorFlow Serving and sessions fail on this model, with \"Could not find "
+                  "variable\". Only tf.saved_model.load runs it.",
+         .evidence = {fmt::format("Its restoring op leaves out {}, as when tf.saved_model.save "
+                                  "writes a Keras 3 model.",
+                                  some_names(names))},
+         .fix = "Save it with model.export(folder).",
+         .gist = "TensorFlow Serving cannot run it, unless it is saved with model.export"});
+  }
   if (const std::vector<std::string>& others = report.model->step.other_signatures;
       report.command == Report::Command::optimize && !edits.empty() && !others.empty()) {
     warn("other_signatures",

@@ -3,6 +3,7 @@
 #include "tools/analysis/analyses.h"
 #include "tools/analysis/costs.h"
 #include "tools/analysis/grouped.h"
+#include "tools/analysis/mixed_precision.h"
 #include "tools/analysis/wording.h"
 #include "tools/tensorflow/cost/kernel_time.h"
 #include "tools/tensorflow/cost/kernels.h"
@@ -115,20 +116,23 @@ void find_float32(Report& report, const PricedStep& price, const Card& card) {
                (!node.inputs.empty() && !weights.contains(to_string(written_shape(graph, node))));
       });
   if (price.time_us - gain_us >= price.range_around(price.time_us)[0]) return;
-  advise(
-      report,
-      {.code = kNoMixedPrecision,
-       .title =
-           fmt::format("The step computes in float32, and so gets {} from the {}'s tensor cores.",
-                       card.tf32_gflops > 0 ? "only TF32's rate" : "little", gpu.name),
-       .evidence = {"They are fastest with float16. This gain is an upper bound: the casts "
-                    "are left out."},
-       .fix =
-           "Call keras.mixed_precision.set_global_policy('mixed_float16') before making the model.",
-       .cost_us = gain_us,
-       .gist = fmt::format("mixed precision would make it up to {} as fast",
-                           times(price.time_us / (price.time_us - gain_us)))},
-      true);
+  advise(report,
+         {.code = kNoMixedPrecision,
+          .title = fmt::format(
+              "The step computes in float32, and so gets {} from the {}'s tensor cores.",
+              card.tf32_gflops > 0 ? "only TF32's rate" : "little", gpu.name),
+          .evidence = {"They are fastest with float16. This gain is an upper bound: the casts "
+                       "are left out."},
+          .fix = mixed_precision_steps(model),
+          .cost_us = gain_us,
+          .gist = fmt::format("mixed precision would make it up to {} as fast",
+                              times(price.time_us / (price.time_us - gain_us)))},
+         true);
+}
+
+// From Keras 3.0 to 3.6, fit() fails or trains nothing if an epoch has fewer steps than a group.
+bool can_group_steps(const LiveFacts& live) {
+  return live.is_keras_model() && (live.keras.first == 2 || live.keras >= std::pair(3, 7));
 }
 
 void find_small_step(Report& report, const PricedStep& price, const Card& card) {
@@ -160,7 +164,7 @@ void find_small_step(Report& report, const PricedStep& price, const Card& card) 
           .evidence = {fmt::format(
               "The {} computes for only {}. The rest is starting kernels and waiting.", gpu.name,
               time_text(work_us))},
-          .fix = model.options.live.is_keras_model()
+          .fix = can_group_steps(model.options.live)
                      ? "Use a larger batch, compile with steps_per_execution=32, or run on the CPU."
                      : "Use a larger batch, or run on the CPU.",
           .cost_us = std::max(0.0, price.time_us - work_us),

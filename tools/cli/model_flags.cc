@@ -8,6 +8,7 @@
 #include <future>
 
 #include "core/base/text.h"
+#include "tools/analysis/spellings.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/model_command.h"
 #include "tools/diagnose/diagnose.h"
@@ -110,16 +111,6 @@ CLI::Option* add_file_options(CLI::App& command, const char* name, Arguments& ar
   return model;
 }
 
-// A bare 10 could be 10% or ten times, so only the two plain forms are taken.
-double to_share(const std::string& text) {
-  const bool is_percent = text.ends_with('%');
-  double number = 0;
-  if (!CLI::detail::lexical_cast(std::string(trimmed(text, " %")), number) || !(number >= 0) ||
-      (!is_percent && number >= 1))
-    reject("write the tolerance as 10% or 0.1, not '{}'", text);
-  return is_percent ? number / 100 : number;
-}
-
 void add_explain_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--node", arguments.command.node, "Say why this node is on its device")
       ->type_name("NAME");
@@ -135,7 +126,9 @@ void add_explain_options(CLI::App& command, Arguments& arguments) {
   command
       .add_option_function<std::string>(
           "--tolerance",
-          [&arguments](const std::string& text) { arguments.command.tolerance = to_share(text); },
+          [&arguments](const std::string& text) {
+            arguments.command.tolerance = typed_tolerance(text);
+          },
           "How much time and memory may grow (10%)")
       ->type_name("SHARE")
       ->needs(baseline);
@@ -204,7 +197,7 @@ int answer_with_cards(Arguments& arguments, const Python& python) {
     TextStyle style = terminal_style();
     style.verbose = arguments.verbose;
     fmt::print("{}", arguments.json ? render_json(fit) : render_text(fit, style));
-    return fit.failure ? kWillFail : 0;
+    return fit.runs() ? 0 : kWillFail;
   });
 }
 

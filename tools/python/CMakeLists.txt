@@ -12,8 +12,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core STABLE_ABI NOMINSIZE ${keep_symbols} NB_SUPPRESS_WARNINGS NB_DOMAIN placelab module.cc session.cc)
-target_link_libraries(_core PRIVATE placelab_commands)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+
+nanobind_add_module(_core STABLE_ABI NOMINSIZE ${keep_symbols} NB_SUPPRESS_WARNINGS NB_DOMAIN placelab module.cc seal.cc session.cc)
+target_link_libraries(_core PRIVATE placelab_commands PkgConfig::seccomp)
 # Debian puts its own NumPy's headers among Python's.
 target_include_directories(_core SYSTEM BEFORE PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)

@@ -10,10 +10,12 @@
 #include <ctime>
 
 #include "core/base/interrupt.h"
+#include "tools/analysis/spellings.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/model_command.h"
 #include "tools/diagnose/diagnose.h"
 #include "tools/python/bindings.h"
+#include "tools/python/seal.h"
 #include "tools/render/render.h"
 #include "tools/render/terminal.h"
 
@@ -52,18 +54,27 @@ Finding to_finding(const nb::handle& given) {
 // From a placelab._facts.Facts, which must outlive the command.
 LiveFacts to_facts(const nb::handle& given) {
   const auto text = [&](const char* field) { return nb::cast<std::string>(given.attr(field)); };
-  LiveFacts facts{text("kind"),
-                  text_of(nb::cast<nb::bytes>(given.attr("path"))),
-                  text("step"),
-                  text("optimizer"),
-                  nb::cast<int>(given.attr("steps_per_execution")),
-                  nb::cast<std::optional<std::int64_t>>(given.attr("batch"))};
+  LiveFacts facts{text("kind"), text_of(nb::cast<nb::bytes>(given.attr("path"))), text("step"),
+                  text("optimizer")};
+  const auto take = [&]<class T>(const char* field, T& value) {
+    value = nb::cast<T>(given.attr(field));
+  };
+  take("steps_per_execution", facts.steps_per_execution);
+  take("batch", facts.batch);
+  take("keras", facts.keras);
+  take("has_own_code", facts.has_own_code);
+  take("takes_gradients", facts.takes_gradients);
+  take("scales_loss", facts.scales_loss);
+  take("has_own_optimizer", facts.has_own_optimizer);
+  take("memory_limits", facts.memory_limits);
+  take("not_examined", facts.not_examined);
+  take("may_have_lost_xla", facts.may_have_lost_xla);
+  take("pipeline", facts.pipeline);
   for (const auto& [name, layer, line] :
        nb::cast<std::vector<std::array<std::string, 3>>>(given.attr("scopes")))
     facts.scopes.push_back({name, layer, line});
   for (const nb::handle name : given.attr("keras_int32"))
     facts.keras_int32.insert(nb::cast<std::string>(name));
-  facts.pipeline = nb::cast<std::vector<std::string>>(given.attr("pipeline"));
   for (const nb::handle finding : given.attr("notes"))
     facts.findings.push_back(to_finding(finding));
   if (const nb::object graph = given.attr("under_xla"); !graph.is_none())
@@ -123,7 +134,8 @@ void set_options(const nb::dict& given, ModelCommand& command, std::vector<std::
   take("html", command.html);
   take("output", command.output);
   take("baseline", command.baseline);
-  take("tolerance", command.tolerance);
+  if (given.contains("tolerance"))
+    command.tolerance = typed_tolerance(nb::str(nb::object(given["tolerance"])).c_str());
 }
 
 ModelFile open_model(std::string source, bool is_path, const std::vector<std::string>& tags) {
@@ -184,10 +196,23 @@ Diagnosis run_diagnose(const std::pair<nb::bytes, bool>& text,
 
 nb::bytes bytes_of(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
+// Those that the user's process would see on the target.
+size_t local_gpus(const ModelOptions& options) {
+  return make_target(options).matching({.job = Symbol("localhost"), .type = Symbol("GPU")}).size();
+}
+
+size_t count_gpus(const std::string& name, const nb::dict& given) {
+  std::vector<std::string> tags;
+  ModelCommand command{name};
+  set_options(given, command, tags);
+  const ModelOptions& options = command.options;
+  return local_gpus({.gpus = options.gpus, .cpus = options.cpus, .devices = options.devices});
+}
+
 // `handler` is placelab._program.handle.
 std::optional<int> hand_over(const nb::callable& handler, const cli::PythonJob& job) {
   const ModelOptions& options = job.command.options;
-  const Target target = make_target(options);
+  const size_t gpus = local_gpus(options);
   asked_card(options);  // A wrong name should not wait for a script.
   for (const std::string& machine : job.command.fit.machines) load_card(typed_machine(machine));
   nb::object arguments = nb::none();
@@ -197,7 +222,7 @@ std::optional<int> hand_over(const nb::callable& handler, const cli::PythonJob& 
     arguments = list;
   }
   nb::dict flags;
-  flags["gpus"] = target.matching({.job = Symbol("localhost"), .type = Symbol("GPU")}).size();
+  flags["gpus"] = gpus;
   flags["train"] = job.train;
   flags["tensorflow"] = bytes_of(options.tensorflow);
   flags["catalog"] = bytes_of(options.catalog);
@@ -279,7 +304,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
       .def("json", nb::overload_cast<const Diagnosis&>(render_json));
   nb::class_<Fit>(module, "Fit")
       .def_prop_ro("placed", [](const Fit& fit) { return !fit.failure || fit.failure->placed(); })
-      .def_prop_ro("runs", [](const Fit& fit) { return !fit.failure; })
+      .def_prop_ro("runs", &Fit::runs)
       .def("text",
            [](const Fit& fit, bool verbose) { return render_text(fit, {.verbose = verbose}); })
       .def("json", nb::overload_cast<const Fit&>(render_json));
@@ -293,5 +318,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   });
   module.def("printable", [](const nb::bytes& text) { return printable(python::text_of(text)); });
   module.def("main", python::run_program);
+  module.def("count_gpus", python::count_gpus);
+  module.def("seal", python::seal_process);
   python::add_session(module);
 }

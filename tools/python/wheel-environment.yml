@@ -19,6 +19,7 @@ dependencies:
   - libprotobuf
   - zlib
   - re2
+  - libseccomp
   - benchmark
   - python=3.12
   - pip

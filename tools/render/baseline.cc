@@ -1,4 +1,6 @@
 // How an answer differs from the JSON of an earlier one.
+#include <re2/re2.h>
+
 #include <nlohmann/json.hpp>
 
 #include "core/base/files.h"
@@ -13,47 +15,102 @@ using Differences = std::vector<Difference>;
 
 constexpr double kLargeCopyBytes = 64 << 10;
 
-// A finding is known by its code and each of its layers; with no layer, by each kind of op in it.
-// Names and figures shift with every edit of a model, so they are left out.
-std::map<std::pair<std::string, std::string>, const json*> by_identity(const json& answer) {
-  std::map<std::string, std::string> ops;
+// Keras numbers the layers that have no name through the whole process, so a model that is built
+// again has 'lstm_1' for 'lstm'. This gives each its place among those of its kind, as "lstm#0".
+std::map<std::string, std::string> places_in_kind(const json& answer) {
+  static const RE2 kNumber(R"(_\d+(/|$))");
+  std::map<std::string, std::set<std::pair<size_t, std::string>>> kinds;
   for (const char* list : {"nodes", "enclosed"}) {
-    for (const json& node : answer.at(list)) ops[node.at("name")] = node.at("op");
-  }
-  std::map<std::pair<std::string, std::string>, const json*> all;
-  for (const json& finding : answer.at("findings")) {
-    std::vector<std::string> places = finding.at("layers");
-    if (places.empty()) {
-      for (const json& node : finding.at("nodes")) places.push_back(ops[node]);
+    for (const json& node : answer.at(list)) {
+      const json layer = node.value("layer", json());
+      if (!layer.is_string()) continue;
+      std::string kind = layer;
+      const size_t length = kind.size();  // So that 9 comes before 10.
+      RE2::GlobalReplace(&kind, kNumber, R"(\1)");
+      kinds[kind].emplace(length, layer);
     }
-    if (places.empty()) places.emplace_back();
-    for (const std::string& place : places) all.try_emplace({finding.at("code"), place}, &finding);
   }
-  return all;
+  std::map<std::string, std::string> places;
+  for (const auto& [kind, layers] : kinds) {
+    for (int place = 0; const auto& [length, layer] : layers)
+      places[layer] = fmt::format("{}#{}", kind, place++);
+  }
+  return places;
 }
+
+// A finding is known by its code and each of its layers; with no layer, by each kind of op in it.
+// Nodes' names and figures shift with every edit of a model, so they are left out.
+class KnownFindings {
+ public:
+  struct Entry {
+    const json* finding;
+    std::string name;
+    std::string place;
+  };
+
+  explicit KnownFindings(const json& answer) {
+    std::map<std::string, std::string> ops;
+    for (const char* list : {"nodes", "enclosed"}) {
+      for (const json& node : answer.at(list)) ops[node.at("name")] = node.at("op");
+    }
+    const std::map<std::string, std::string> places = places_in_kind(answer);
+    for (const json& finding : answer.at("findings")) {
+      std::set<std::string> names = finding.at("layers");
+      if (names.empty()) {
+        for (const json& node : finding.at("nodes")) names.insert(ops[node]);
+      }
+      if (names.empty()) names.emplace();
+      const std::string code = finding.at("code").get<std::string>() + ' ';
+      for (const std::string& name : names) {
+        const Entry& entry = entries.emplace_back(
+            Entry{&finding, code + name, code + (places.contains(name) ? places.at(name) : name)});
+        by_name_.try_emplace(entry.name, &finding);
+        by_place_.try_emplace(entry.place, &finding);
+        place_of_.try_emplace(entry.name, entry.place);
+      }
+    }
+  }
+
+  // Ours that stands for an entry of `other`, or null: the one at its place, or else the one of its
+  // name, unless that already stands for another by place.
+  const json* match(const Entry& entry, const KnownFindings& other) const {
+    if (const auto found = by_place_.find(entry.place); found != by_place_.end())
+      return found->second;
+    const auto named = by_name_.find(entry.name);
+    if (named == by_name_.end()) return nullptr;
+    return other.by_place_.contains(place_of_.at(entry.name)) ? nullptr : named->second;
+  }
+
+  std::vector<Entry> entries;
+
+ private:
+  std::map<std::string, const json*> by_name_;
+  std::map<std::string, const json*> by_place_;
+  std::map<std::string, std::string> place_of_;
+};
 
 void compare_findings(const json& old, const json& now, Differences& found) {
   const auto rank = [](const json* finding) {
-    return std::find(kSeverities.begin(), kSeverities.end(),
-                     finding->at("severity").get<std::string>());
+    return std::ranges::find(kSeverities, finding->at("severity").get<std::string>());
   };
-  const auto before = by_identity(old);
-  const auto after = by_identity(now);
+  const KnownFindings before(old);
+  const KnownFindings after(now);
   std::set<const json*> said;
-  for (const auto& [identity, finding] : after) {
-    const auto known = before.find(identity);
-    if ((known == before.end() || rank(finding) < rank(known->second)) &&
-        said.insert(finding).second)
-      found.push_back({true, fmt::format("New {}: {}", finding->at("severity").get<std::string>(),
-                                         finding->at("title").get<std::string>())});
+  for (const KnownFindings::Entry& entry : after.entries) {
+    const json* known = before.match(entry, after);
+    if ((known == nullptr || rank(entry.finding) < rank(known)) &&
+        said.insert(entry.finding).second)
+      found.push_back(
+          {true, fmt::format("New {}: {}", entry.finding->at("severity").get<std::string>(),
+                             entry.finding->at("title").get<std::string>())});
   }
-  for (const auto& [identity, finding] : before) {
-    if (after.contains(identity)) said.insert(finding);
+  for (const KnownFindings::Entry& entry : before.entries) {
+    if (after.match(entry, before) != nullptr) said.insert(entry.finding);
   }
-  for (const auto& [identity, finding] : before) {
+  for (const KnownFindings::Entry& entry : before.entries) {
     // A step that fails is not searched for everything.
-    if (now.at("runs") == true && said.insert(finding).second)
-      found.push_back({false, "Gone: " + finding->at("title").get<std::string>()});
+    if (now.at("runs") == true && said.insert(entry.finding).second)
+      found.push_back({false, "Gone: " + entry.finding->at("title").get<std::string>()});
   }
 }
 
@@ -93,7 +150,10 @@ void compare_costs(const json& old, const json& now, double tolerance, Differenc
   };
   if (!now.at("unknowns").empty() && old.value("unknowns", json::array()).empty())
     return found.push_back({true, "The step's time and memory were known, and now are not."});
-  compare("time", old.at("time_us"), now.at("time_us"), time_text);
+  const auto time_of = [](const json& step) {
+    return step.value("partial_time_us", step.at("time_us"));
+  };
+  compare("time", time_of(old), time_of(now), time_text);
   for (const auto& [device, bytes] : now.at("peak_bytes").items()) {
     const double before = old.at("peak_bytes").value(device, 0.0);
     if (std::abs(bytes.get<double>() - before) >= kLargeCopyBytes)
@@ -121,7 +181,6 @@ void check_same_target(const json& old, const json& now) {
 }  // namespace
 
 Differences compare_with(const Report& report, const std::string& baseline, double tolerance) try {
-  if (!(tolerance >= 0)) reject("a tolerance cannot be negative");
   const json old = json::parse(read_text_file(baseline, std::int64_t{4} << 30));
   const json now = json::parse(render_json(report));
   check_same_target(old, now);

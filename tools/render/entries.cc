@@ -64,7 +64,7 @@ std::vector<Entry> entries_of(const Report& report) {
         continue;
       }
     }
-    others.push_back(is_error ? finding.nodes.size() - 1 : 0);
+    others.push_back(is_error && !finding.nodes.empty() ? finding.nodes.size() - 1 : 0);
     entries.push_back({finding.severity, abbreviated(finding.title),
                        finding.cost_us ? "~" + time_text(*finding.cost_us) : "",
                        abbreviated(evidence_text(report, finding)), abbreviated(finding.fix)});
@@ -82,8 +82,8 @@ std::string footer(const Report& report) {
   const std::string version = catalog.version + (catalog.build == "ROCm" ? " (ROCm)" : "");
   if (model.options.live.is_dataset())
     return "Nothing was run or timed. Give a model too, to see the step that it feeds.";
-  if (report.price && report.runs()) {
-    const auto& batch = model.options.live.batch;
+  if (report.price && report.runs_if_it_fits()) {
+    const auto batch = model.options.live.batch ? model.shown_batch() : std::nullopt;
     return fmt::format("{} with TensorFlow {}{}.", cost_text(report), version,
                        batch ? fmt::format(", at a batch of {}", *batch) : "");
   }

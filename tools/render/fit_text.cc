@@ -13,6 +13,10 @@ double scaling_of(const Fit& fit, const Fit::Row& row) {
   return fit.replicas * (1 - row.all_reduce_us / row.time_us);
 }
 
+bool has_time(const Fit::Row& row) {
+  return row.unknowns.empty() && (row.certainly_fits != false || row.is_tight);
+}
+
 }  // namespace
 
 std::vector<std::vector<std::string>> fit_table(const Fit& fit) {
@@ -26,8 +30,7 @@ std::vector<std::vector<std::string>> fit_table(const Fit& fit) {
   add({"Card", "Precision", "Step", "Range", "Samples/s", "Scaling", "Peak", "Fits",
        "Largest batch"});
   for (const Fit::Row& row : fit.rows) {
-    const bool is_known = row.unknowns.empty();
-    const bool runs = is_known && (row.certainly_fits != false || row.is_tight);
+    const bool runs = has_time(row);
     add({row.machine + (row.is_from_sheet ? "*" : ""), row.precision,
          runs ? time_text(row.time_us) : "-",
          runs ? range_text(row.range_around(row.time_us)) : "-",
@@ -45,7 +48,7 @@ std::vector<std::vector<std::string>> fit_table(const Fit& fit) {
 
 std::vector<std::string> fit_notes(const Fit& fit) {
   std::vector<std::string> notes = {
-      "All of it is modelled. About 90% of real timings should fall in the range."};
+      "All of it is modelled. Short steps can take twice as long, as they do on Colab."};
   if (std::ranges::any_of(fit.rows, &Fit::Row::is_from_sheet))
     notes[0] += " A card with * is estimated from its data sheet.";
   notes.insert(notes.end(), fit.notes.begin(), fit.notes.end());
@@ -66,27 +69,27 @@ std::string render_json(const Fit& fit) {
                          : Json{{"format", 1},
                                 {"verdict", fit.verdict},
                                 {"placed", true},
-                                {"runs", true},
+                                {"runs", fit.runs()},
                                 {"source", "modelled"},
                                 {"batch", or_null(fit.batch)},
                                 {"replicas", fit.replicas},
                                 {"notes", fit.notes}};
   out["cards"] = list_of(fit.rows, [&](const Fit::Row& row) {
-    return Json{
-        {"machine", row.machine},
-        {"precision", or_null(row.precision)},
-        {"time_us", row.time_us},
-        {"time_range_us", row.unknowns.empty() ? Json(row.range_around(row.time_us)) : Json()},
-        {"samples_per_s", or_null(row.samples_per_s)},
-        {"all_reduce_us", row.all_reduce_us},
-        {"scaling", scaling_of(fit, row)},
-        {"peak_bytes", whole(row.peak_bytes)},
-        {"capacity_bytes", whole(row.capacity_bytes)},
-        {"fits", or_null(row.certainly_fits)},
-        {"tight", row.is_tight},
-        {"max_batch", or_null(row.max_batch)},
-        {"from_data_sheet", row.is_from_sheet},
-        {"unknowns", row.unknowns}};
+    const auto timed = [&](const Json& value) { return has_time(row) ? value : Json(); };
+    return Json{{"machine", row.machine},
+                {"precision", or_null(row.precision)},
+                {"time_us", timed(row.time_us)},
+                {"time_range_us", timed(row.range_around(row.time_us))},
+                {"samples_per_s", timed(or_null(row.samples_per_s))},
+                {"all_reduce_us", timed(row.all_reduce_us)},
+                {"scaling", timed(scaling_of(fit, row))},
+                {"peak_bytes", whole(row.peak_bytes)},
+                {"capacity_bytes", whole(row.capacity_bytes)},
+                {"fits", or_null(row.certainly_fits)},
+                {"tight", row.is_tight},
+                {"max_batch", or_null(row.max_batch)},
+                {"from_data_sheet", row.is_from_sheet},
+                {"unknowns", row.unknowns}};
   });
   return dump_by_lines(out);
 }

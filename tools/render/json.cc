@@ -60,11 +60,10 @@ void add_model(const Report& report, Json& out) {
   for (const DeviceName& name : target.devices()) devices.push_back(to_string(name));
   out["placed"] = model.placed();
   out["runs"] = report.runs();
-  const auto& batch = model.options.live.batch;
   out["model"] = {{"path", model.path},
                   {"kind", model.kind},
                   {"step", model.step.title},
-                  {"batch", or_null(batch ? batch : model.options.batch)}};
+                  {"batch", or_null(model.shown_batch())}};
   out["target"] = {{"tensorflow", catalog_of(target).version},
                    {"devices", devices},
                    {"soft", model.options.soft},
@@ -84,11 +83,12 @@ void add_model(const Report& report, Json& out) {
   }
   Json problems = Json::array();
   for (const Finding* problem : report.with(Severity::error)) {
-    problems.push_back({{"node", model.node(problem->nodes[0]).name},
-                        {"code", problem->code},
-                        {"message", problem->title},
-                        {"fix", problem->fix},
-                        {"chain", problem->evidence}});
+    problems.push_back(
+        {{"node", problem->nodes.empty() ? Json() : Json(model.node(problem->nodes[0]).name)},
+         {"code", problem->code},
+         {"message", problem->title},
+         {"fix", problem->fix},
+         {"chain", problem->evidence}});
   }
   out["problems"] = std::move(problems);
   if (!report.placed()) out["soft_would_place"] = report.soft_would_place;
@@ -98,13 +98,14 @@ Json step_json(const Report& report) {
   const Placement& placement = report.model->placement;
   const Breakdown& price = *report.price;
   Json step = {
-      {"time_us", price.time_us},
+      {"time_us", price.unknowns.empty() ? Json(price.time_us) : Json()},
       {"time_range_us", price.unknowns.empty() ? Json(price.range_around(price.time_us)) : Json()},
       {"source", "modelled"},
       {"profile", price.profile},
       {"fits", or_null(price.certainly_fits)},
       {"tight", price.is_tight},
       {"unknowns", price.unknowns}};
+  if (!price.unknowns.empty()) step["partial_time_us"] = price.time_us;
   for (const auto& [device, bytes, capacity, tensors, history] : price.peaks) {
     const std::string name = placement.target.full_name(device).str();
     step["peak_bytes"][name] = whole(bytes);
@@ -139,7 +140,7 @@ Json step_json(const Report& report) {
 void add_advice(const Report& report, Json& out) {
   const bool known = report.price->unknowns.empty();
   const auto entry = [&](const std::optional<Score>& score) {
-    return Json{{"time_us", score ? Json(score->time_us) : Json()},
+    return Json{{"time_us", score && known ? Json(score->time_us) : Json()},
                 {"fits", known   ? Json(score && score->fits())
                          : score ? or_null(report.price->certainly_fits)
                                  : Json()}};
@@ -165,6 +166,7 @@ void add_answer(const Report& report, Json& out) {
   });
   if (const auto& stages = report.model->options.live.pipeline; !stages.empty())
     out["pipeline"] = stages;
+  out["not_examined"] = report.model->options.live.not_examined;
   if (report.differences)
     out["differences"] = list_of(*report.differences, [](const Difference& difference) {
       return Json{{"worse", difference.is_worse}, {"text", difference.text}};

@@ -12,14 +12,15 @@ import termios
 
 import pytest
 from conftest import BINARY, CASES, case, run, run_json
-from graphs import FLOAT, INT32, INT64, Raw, node, placeholder
+from graphs import FLOAT, INT32, INT64, Raw, node, placeholder, shape
 
 T4 = ("--machine", "t4")
 DOUBLE = Raw("type: DT_DOUBLE")
 
 
-def codes(path, *flags):
-    return [finding["code"] for finding in run_json("explain", path, *flags)["findings"]]
+def codes(path, *flags, status=0):
+    result = run_json("explain", path, *flags, status=status)
+    return [finding["code"] for finding in result["findings"]]
 
 
 def three_ops(middle, size=4096, **more):
@@ -60,7 +61,7 @@ CURES = {
 @pytest.mark.parametrize("code", CURES)
 def test_a_finding_comes_first_and_goes_with_its_fix(write, code):
     faulty, cured = CURES[code]
-    assert codes(write(faulty), *T4)[0] == code
+    assert codes(write(faulty), *T4, status=int(code == "out_of_memory"))[0] == code
     assert code not in codes(write(cured), *T4)
 
 
@@ -89,11 +90,54 @@ def test_a_type_with_a_gpu_kernel_is_offered(write):
 
 def test_the_largest_batch_is_the_last_that_fits(write):
     path = write(placeholder("x", -1, 10**7), node("y", "Sqrt", "x", T=FLOAT))
-    batch = int(re.search(r"at most (\d+)", run("explain", path, *T4, "--batch", 1000))[1])
+    batch = int(
+        re.search(r"at most (\d+)", run("explain", path, *T4, "--batch", 1000, status=1))[1]
+    )
     fits = [
         run_json("explain", path, *T4, "--batch", n)["step"]["fits"] for n in (batch, batch + 1)
     ]
     assert fits == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("share", "status", "severity"),
+    [
+        (0.9, 0, None),
+        (0.97, 0, "warning"),
+        (1.03, 0, "warning"),
+        (1.07, 1, "error"),
+        (19, 1, "error"),
+    ],
+)
+def test_running_out_of_memory_is_an_error_and_being_near_the_limit_is_tight(
+    write, share, status, severity
+):
+    floats = int(share * 13_949 * 2**20 / 4)
+    path = write(
+        node("table", "VarHandleOp", dtype=FLOAT, shape=shape(floats)),
+        placeholder("x", 8),
+        node("y", "Sqrt", "x", T=FLOAT),
+    )
+    result = run_json("explain", path, *T4, status=status)
+    found = [each["severity"] for each in result["findings"] if each["code"] == "out_of_memory"]
+    assert found == [severity] * bool(severity) and result["runs"] == (status == 0)
+    assert result["step"]["tight"] == (severity == "warning")
+    cards = run_json("fit", path, *T4, status=status)
+    assert cards["runs"] == (status == 0)
+    assert (cards["cards"][0]["time_us"] is None) == (status == 1)
+    assert run_json("fit", path, *T4, "h200", status=int(share > 10))
+
+
+def test_a_host_whose_memory_is_assumed_is_not_certain_to_run_out(write):
+    path = write(placeholder("x", 2**18, 2**18), node("y", "Sqrt", "x", T=FLOAT))
+    [finding] = run_json("explain", path, *T4, "--gpus", 0)["findings"]
+    assert finding["severity"] == "warning" and "assumed" in str(finding["evidence"])
+
+
+def test_a_fixed_batch_is_not_given_another_name(write):
+    path = write(placeholder("x", 2, 64), node("y", "Sqrt", "x", T=FLOAT))
+    result = run_json("explain", path, *T4, "--batch", 65536)
+    assert result["model"]["batch"] == 2 and "fixed at 2" in result["verdict"]
 
 
 def in_terminal(*arguments, columns, **environment):

@@ -66,7 +66,7 @@ def test_tiny_ops_are_cut_from_big_ones(write):
 
 
 def test_what_does_not_fit_is_named_and_then_made_to(tmp_path):
-    step = run_json("explain", case("embedding_too_big"), *T4)["step"]
+    step = run_json("explain", case("embedding_too_big"), *T4, status=1)["step"]
     assert not step["fits"]
     assert step["peak_bytes"][GPU] == pytest.approx(3 * 6_000_000 * 256 * 4, rel=0.01)
     assert {entry["tensor"] for entry in step["peak_tensors"][GPU][:3]} == {
@@ -74,7 +74,7 @@ def test_what_does_not_fit_is_named_and_then_made_to(tmp_path):
         "adam_m:0",
         "adam_v:0",
     }
-    assert "does not fit" in run("explain", case("embedding_too_big"), *T4)
+    assert "does not fit" in run("explain", case("embedding_too_big"), *T4, status=1)
     assert optimized(case("embedding_too_big"), tmp_path)["step"]["fits"]
 
 
@@ -257,7 +257,7 @@ def test_a_counting_loop_makes_its_own_trips_and_its_list_holds_memory(write):
     assert step["peak_bytes"][GPU] >= 50 * (4 << 20)
     assert "in 50 iterations" in str(step["assumptions"])
     assert "3 iterations" in run("explain", write(counting_loop(50)), *T4, "--loop-trips", 3, "-v")
-    assert "does not fit" in run("explain", write(counting_loop(10**9)), *T4)
+    assert "does not fit" in run("explain", write(counting_loop(10**9)), *T4, status=1)
 
 
 def test_a_variable_outside_the_step_takes_memory_too(write, tmp_path):
@@ -266,7 +266,7 @@ def test_a_variable_outside_the_step_takes_memory_too(write, tmp_path):
         node("y", "MatMul", "x", "x", T=FLOAT),
         node("slot", "VarHandleOp", dtype=FLOAT, shape=shape(5 * 10**9)),
     )
-    assert not run_json("explain", path, *T4)["step"]["fits"]
+    assert not run_json("explain", path, *T4, status=1)["step"]["fits"]
     assert "'slot'" in optimized(path, tmp_path)["moves"][0]["advice"]
 
 

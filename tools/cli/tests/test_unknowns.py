@@ -90,7 +90,7 @@ def test_a_gradient_loop_follows_its_forward_loop(write):
     step = run_json("explain", write(tape(500)), *T4)["step"]
     assert (step["unknowns"], step["fits"]) == ([], True)
     assert step["peak_bytes"][GPU] == pytest.approx(500 * MIB, rel=0.01)
-    assert run_json("explain", write(tape(20_000)), *T4)["step"]["fits"] is False
+    assert run_json("explain", write(tape(20_000)), *T4, status=1)["step"]["fits"] is False
 
 
 def test_a_long_loop_takes_what_its_trips_do_and_nothing_from_the_next(write):
@@ -118,9 +118,9 @@ def test_comparisons_are_counted(write, cond, trips):
 
 def test_a_guessed_count_decides_nothing(write):
     for size, fits in [(512, None), (20_000, None), (70_000, False)]:
-        path = write(tape(None, size=size))
-        assert run_json("explain", path, *T4)["step"]["fits"] is fits
-        assert "guessed to be 10" in headline(run("explain", path, *T4))
+        path, status = write(tape(None, size=size)), int(fits is False)
+        assert run_json("explain", path, *T4, status=status)["step"]["fits"] is fits
+        assert "guessed to be 10" in headline(run("explain", path, *T4, status=status))
     assert run_json("explain", write(tape(None)), *T4, "--loop-trips", 9)["step"]["fits"]
 
 
@@ -133,8 +133,15 @@ def test_a_limit_is_no_count_if_the_data_may_end_the_loop(write):
 @pytest.mark.parametrize(("width", "fits"), [(4, None), (5 * 10**9, False)])
 def test_an_open_batch_decides_only_an_overflow(write, width, fits):
     path = write(placeholder("x", -1, width), node("y", "Sqrt", "x", T=FLOAT))
-    assert run_json("explain", path, *T4)["step"]["fits"] is fits
-    text = run("explain", path, *T4)
+    step = run_json("explain", path, *T4, status=int(fits is False))["step"]
+    assert (step["fits"], step["time_us"]) == (fits, None) and step["partial_time_us"] > 0
+    assert (
+        run_json("fit", path, *T4, "--input", f"x=?,{width}", status=int(fits is False))["cards"][
+            0
+        ]["time_us"]
+        is None
+    )
+    text = run("explain", path, *T4, status=int(fits is False))
     assert "--batch" in headline(text) and "Step: at least" in text
 
 

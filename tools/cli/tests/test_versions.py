@@ -112,7 +112,7 @@ def test_an_identity_follows_its_input_only_in_newer_releases(write, release, de
     ("card", "release", "said"),
     [
         ("t4", "2.14-rocm", "cannot use NVIDIA's cards"),
-        ("mi300x", "2.22", "need the ROCm build"),
+        ("rtx5090", "2.22", "5090 is newer than TensorFlow 2.22's CUDA"),
         ("h100", "2.10", "H100 is newer than TensorFlow 2.10's CUDA"),
     ],
 )
@@ -123,6 +123,20 @@ def test_a_build_that_is_not_made_for_the_card(write, card, release, said):
         assert said in " ".join(text.split("\n\n")[0].split())
         assert " ".join(text.split()).count(said) == 1
         assert said not in " ".join(run(command, graph, "--machine", "h100").split())
+
+
+def test_an_amd_card_gets_the_kernels_of_the_rocm_build(write):
+    determinant = node("y", "MatrixDeterminant", "x", T=FLOAT)
+    graph = write(placeholder("x", 512, 512), determinant)
+    for card, device in ("h100", "GPU:0"), ("AMD Instinct MI300X", "CPU:0"):
+        for version in (), ("--tensorflow", "2.19"):
+            assert devices(run_json("explain", graph, "--machine", card, *version))["y"] == device
+    pinned = write(
+        placeholder("x", 512, 512), node("y", "MatrixDeterminant", "x", T=FLOAT, device="/GPU:0")
+    )
+    both = run_json("fit", pinned, "--machine", "h100", "mi300x")
+    assert [card["machine"] for card in both["cards"]] == ["h100"] and "ROCm" in str(both["notes"])
+    assert not run_json("fit", pinned, "--machine", "mi300x", status=1)["placed"]
 
 
 def test_what_is_not_known_of_a_python_function_is_said():

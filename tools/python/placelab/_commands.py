@@ -1,14 +1,14 @@
 from __future__ import annotations
 
+import contextlib
 import os
-import re
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from placelab import _core
 from placelab._errors import Error, PlacementError
-from placelab._models import Model, imported_tensorflow, prepare
+from placelab._models import Model, imported_tensorflow, prepared
 from placelab._result import Result
 from placelab._target import entered_gpus
 
@@ -71,7 +71,10 @@ def _given(name: str, options: Options, **own: Any) -> dict[str, Any]:
     return given
 
 
-def _prepared(model: Any, examples: Sequence[Any], given: dict[str, Any]) -> Model:
+@contextlib.contextmanager
+def _prepared(
+    name: str, model: Any, examples: Sequence[Any], given: dict[str, Any]
+) -> Iterator[Model]:
     """It also completes `given`."""
     step = given.get("step", "train" if given.get("training") else None)
     if step not in (None, "predict", "test", "train") or (
@@ -84,29 +87,18 @@ def _prepared(model: Any, examples: Sequence[Any], given: dict[str, Any]) -> Mod
         for key in ("xla", "batch", "strict", "deterministic", "tf32")
         if key in given
     }
-    found = prepare(model, examples, step, {**flags, "gpus": _count_gpus(given)})
-    given |= imported_tensorflow(given)  # Loading a Keras file has imported it.
-    return found
+    with prepared(model, examples, step, {**flags, "gpus": _core.count_gpus(name, given)}) as found:
+        given |= imported_tensorflow(given)  # Loading a Keras file has imported it.
+        yield found
 
 
 def _run(name: str, model: Any, examples: Sequence[Any], options: Options, **own: Any) -> Result:
     given = _given(name, options, **own)
-    found = _prepared(model, examples, given)
-    if found.options and "output" in given:
-        raise TypeError("a function cannot be written. Save it as a SavedModel, and give that")
-    report, edited = _core.run(name, found.data, found.is_path, given | found.options)
+    with _prepared(name, model, examples, given) as found:
+        if found.options and "output" in given:
+            raise TypeError("a function cannot be written. Save it as a SavedModel, and give that")
+        report, edited = _core.run(name, found.data, found.is_path, given | found.options)
     return Result(report, edited, verbose=bool(given.get("verbose")))
-
-
-def _count_gpus(given: Mapping[str, Any]) -> int:
-    """Those of this process on the target. A wrong number is for the command to refuse."""
-    named = re.findall(
-        r"(?i)(?:^|,)\W*(?:\w*device:)?(CPU|GPU|CUDA):(\d+)",
-        ",".join(map(str, given.get("devices", []))),
-    )
-    gpus = given.get("gpus", int(("CPU", "0") not in [(kind.upper(), id) for kind, id in named]))
-    counts = [int(id) + 1 for kind, id in named if kind.upper() != "CPU"]
-    return max([gpus, *counts]) if isinstance(gpus, int) else 1
 
 
 def explain(
@@ -156,8 +148,8 @@ def fit(
     several: Any = [named] if isinstance(named, str | os.PathLike) else named
     given["machines"] = [os.fspath(machine) for machine in several]
     given["precision"] = [precision] if isinstance(precision, str) else list(precision)
-    found = _prepared(model, examples, given)
-    cards = _core.fit(found.data, found.is_path, given | found.options)
+    with _prepared("fit", model, examples, given) as found:
+        cards = _core.fit(found.data, found.is_path, given | found.options)
     return Result(cards, verbose=bool(given.get("verbose")))
 
 
@@ -167,13 +159,14 @@ def check(
     fail_on: Literal["error", "warning", "note"] | None = None,
     allow: str | Sequence[str] = (),
     baseline: Path | None = None,
-    tolerance: float = 0.1,
+    tolerance: float | str = 0.1,
     **options: Unpack[Options],
 ) -> Result:
     """Raise PlacementError if `explain` finds an error or a warning, or what `fail_on` names.
 
     `allow` has the codes of warnings and notes to let pass. With `baseline`, the JSON of an earlier
     result, it fails on what has become worse, and by default on no warning that was there then.
+    Time and memory may grow by `tolerance`, written as 0.1 or "10%".
     """
     severities = ["error", "warning", "note"]
     least = (fail_on or ("error" if baseline is not None else "warning")).lower()
@@ -241,12 +234,11 @@ def diagnose(
     else:
         source = text if isinstance(text, bytes) else text.encode(errors="replace"), False
     given = _given("diagnose", options)
-    found = None if model is None else _prepared(model, examples, given)
-    diagnosis = _core.diagnose(
-        source,
-        (found.data, found.is_path) if found else None,
-        given | (found.options if found else imported_tensorflow(given)),
-    )
+    if model is None:
+        diagnosis = _core.diagnose(source, None, given | imported_tensorflow(given))
+    else:
+        with _prepared("diagnose", model, examples, given) as found:
+            diagnosis = _core.diagnose(source, (found.data, found.is_path), given | found.options)
     return Result(diagnosis, verbose=bool(given.get("verbose")))
 
 

@@ -11,6 +11,7 @@ from placelab._facts import Note
 
 # A live function's ops are not in a graph that the op records could be asked about.
 PYTHON_CALLS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+BODIES = {"If": ("then_branch", "else_branch"), "While": ("cond", "body")}
 FROM_PYTHON = Note(
     "python_in_map",
     "The data comes from Python, as from a generator or a PyDataset.",
@@ -44,6 +45,18 @@ def calls_python(graph: Any) -> bool:
     return bool(PYTHON_CALLS & (ops | {node.op for body in bodies for node in body.node_def}))
 
 
+def has_state(graph: Any) -> bool:
+    """As TensorFlow asks of a map: an Assert is none, and a branch or a loop has its bodies'."""
+
+    def is_stateful(op: Any) -> bool:
+        bodies = [op.node_def.attr[name].func.name for name in BODIES.get(op.type, ())]
+        if bodies:
+            return any(has_state(graph._get_function(name).graph) for name in bodies)
+        return bool(op.op_def.is_stateful) and op.type != "Assert"
+
+    return any(map(is_stateful, graph.get_operations()))
+
+
 def described(function: Any) -> tuple[str, str]:
     """How to speak of a map, and its line."""
     name = getattr(function._func, "__name__", "<")
@@ -72,7 +85,7 @@ def map_notes(stage: Any, optimises: bool) -> Iterator[Note]:
             line=line,
         )
     # TensorFlow runs a map in parallel by itself, unless it has state.
-    is_stuck = function.function.function_def.signature.is_stateful or not optimises
+    is_stuck = has_state(function.function.graph) or not optimises
     if is_serial and (is_stuck or line):
         yield Note(
             "serial_map",
@@ -104,7 +117,7 @@ def notes_on(dataset: Any) -> Iterator[Note]:
         elif any(calls_python(each.function.graph) for each in stage._functions()):
             yield FROM_PYTHON
     if not any("prefetch" in name_of(stage) for stage in stages):
-        is_added = is_on(rewrites.inject_prefetch)
+        is_added = tunes and is_on(rewrites.inject_prefetch)
         yield Note(
             "no_prefetch",
             "The pipeline has no prefetch.",

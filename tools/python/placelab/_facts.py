@@ -25,6 +25,14 @@ class Facts:
     optimizer: str = ""
     steps_per_execution: int = 1
     batch: int | None = None
+    keras: tuple[int, int] = (0, 0)
+    has_own_code: bool = False
+    takes_gradients: bool = False
+    scales_loss: bool = False
+    has_own_optimizer: bool = False
+    may_have_lost_xla: bool = False
+    memory_limits: list[float] = dataclasses.field(default_factory=list)
+    not_examined: list[str] = dataclasses.field(default_factory=list)
     scopes: list[tuple[str, str, str]] = dataclasses.field(default_factory=list)
     """Each name scope or variable, with its layer and the line that made that."""
     keras_int32: list[str] = dataclasses.field(default_factory=list)

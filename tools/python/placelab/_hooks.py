@@ -1,10 +1,12 @@
 """Makes TensorFlow and Keras see GPUs that are not here, by replacing what they ask."""
 
 import contextlib
+import copy
 import functools
 import importlib
 import random
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -73,6 +75,19 @@ def naming_our_cards(original: Any) -> Any:
         return {"device_name": "placelab's stand-in"} if is_ours else original(self, device)
 
     return details
+
+
+def with_memory_of_our_cards(instead: Any) -> Callable[[Any], Any]:
+    """Nothing has been put on them."""
+
+    def wrap(original: Any) -> Any:
+        def ask(self: Any, dev: str) -> Any:
+            is_ours = "GPU" in dev.upper() and not has_real_gpu()
+            return copy.copy(instead) if is_ours else original(self, dev)
+
+        return ask
+
+    return wrap
 
 
 def as_local_devices(gpus: int) -> Callable[[Any], Any]:
@@ -189,6 +204,21 @@ def is_deterministic() -> bool:
     return bool(sys.modules["tensorflow.python.framework.config"].is_op_determinism_enabled())
 
 
+@keeping_seeds()
+def determinism_stops_xla(keras: Any) -> bool:
+    config, before = sys.modules["tensorflow.python.framework.config"], is_deterministic()
+    config.enable_op_determinism()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model = keras.Sequential(name="probe")
+            model.compile(None, jit_compile=True)
+        return not model.jit_compile
+    finally:
+        if not before:
+            config.disable_op_determinism()
+
+
 @contextlib.contextmanager
 def seeing(gpus: int) -> Iterator[None]:
     # Keras is imported first: if that happened inside, it could not be hooked.
@@ -207,6 +237,14 @@ def seeing(gpus: int) -> Iterator[None]:
         (tf, context.Context, "get_device_details", naming_our_cards),
         (tf, device_lib, "list_local_devices", as_local_devices(gpus)),
         (tf, context.Context, "get_memory_growth", for_real_cards),
+        (
+            tf,
+            context.Context,
+            "get_memory_info",
+            with_memory_of_our_cards({"current": 0, "peak": 0}),
+        ),
+        (tf, context.Context, "reset_memory_stats", with_memory_of_our_cards(None)),
+        (tf, context.Context, "get_logical_device_configuration", for_real_cards),
         (tf, context.Context, "set_memory_growth", for_real_cards),
         (tf, context.Context, "set_visible_devices", for_real_cards),
         (tf, context.Context, "set_logical_device_configuration", for_real_cards),

@@ -1,9 +1,10 @@
 """The step that Keras would run on the target, and what only the live model says about it."""
 
 import contextlib
+import functools
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -11,8 +12,15 @@ import tensorflow as tf
 from placelab._errors import Error
 from placelab._facts import Note
 from placelab._functions import as_specs
-from placelab._hooks import COMPILED_FOR_TARGET, has_real_gpu, is_deterministic, keeping_seeds
+from placelab._hooks import (
+    COMPILED_FOR_TARGET,
+    determinism_stops_xla,
+    has_real_gpu,
+    is_deterministic,
+    keeping_seeds,
+)
 from placelab._layers import written_names
+from placelab._observer import Observer
 
 
 class Step(NamedTuple):
@@ -28,36 +36,70 @@ def library_of(model: Any) -> Any:
     return next((k for k in found if k is not None and isinstance(model, k.layers.Layer)), None)
 
 
-def rules_out_cudnn(layer: Any) -> list[str]:
+@functools.cache
+@keeping_seeds()
+def dropout_rules_out_cudnn(keras: Any) -> bool:
+    """It does in an early Keras 3."""
+    if keras.__version__[0] == "2":
+        return False
+    layer, observer = keras.layers.LSTM(1, dropout=0.5, name="probe"), Observer(None)
+    with observer.observing(layer):
+        step = tf.function(lambda x: layer(x, training=True), autograph=False)
+        step.get_concrete_function(tf.TensorSpec((1, 1, 1)))
+    return id(layer) in observer.loops
+
+
+def rules_out_cudnn(keras: Any, layer: Any, loops: Mapping[int, bool]) -> list[str]:
     """The options of an LSTM or a GRU, as a user would have written them."""
     config = layer.get_config()
     needs = {
         **{"activation": "tanh", "recurrent_activation": "sigmoid", "recurrent_dropout": 0},
         **{"unroll": False, "use_bias": True, "reset_after": True},
     }
+    if config.get("dropout") and id(layer) in loops and dropout_rules_out_cudnn(keras):
+        needs["dropout"] = 0
     found = [f"{k}={config[k]!r}" for k, value in needs.items() if config.get(k, value) != value]
     return found + ["use_cudnn=False"] * (getattr(layer, "use_cudnn", True) is False)
 
 
-def cudnn_notes(keras: Any, model: Any, layers: Sequence[Any]) -> Iterator[Note]:
+def cudnn_cause_and_fix(
+    keras: Any, layer: Any, loops: Mapping[int, bool]
+) -> tuple[str, str] | None:
+    if not isinstance(layer, keras.layers.LSTM | keras.layers.GRU):
+        is_cell = isinstance(
+            getattr(layer, "cell", None), keras.layers.LSTMCell | keras.layers.GRUCell
+        )
+        return ("its being an RNN of a cell", "Use layers.LSTM or layers.GRU.") if is_cell else None
+    causes = " and ".join(rules_out_cudnn(keras, layer, loops))
+    if causes.startswith("recurrent_dropout") and " and " not in causes:
+        does = (
+            "In this Keras, plain dropout rules cuDNN out too."
+            if dropout_rules_out_cudnn(keras)
+            else "Plain dropout does not rule cuDNN out."
+        )
+        return causes, f"Set recurrent_dropout=0. {does}"
+    if causes.startswith("dropout"):
+        return causes, "Upgrade Keras to 3.4 or later, or put a Dropout layer before it instead."
+    if causes:
+        return causes, "Leave that option out, so that it has its default."
+    if id(layer) not in loops:
+        return None
+    if loops[id(layer)]:
+        return "its mask", "Upgrade Keras, which then takes sequences that are padded on the right."
+    return f"its type, {layer.compute_dtype}, or its inputs", "Try float32 or mixed_float16."
+
+
+def cudnn_notes(
+    keras: Any, model: Any, layers: Sequence[Any], loops: Mapping[int, bool]
+) -> Iterator[Note]:
     said = set()
     for layer in layers:
-        if isinstance(layer, keras.layers.LSTM | keras.layers.GRU):
-            causes, fix = (
-                " and ".join(rules_out_cudnn(layer)),
-                "Leave that option out, so that it has its default.",
-            )
-        elif isinstance(getattr(layer, "cell", None), keras.layers.LSTMCell | keras.layers.GRUCell):
-            causes, fix = "its being an RNN of a cell", "Use layers.LSTM or layers.GRU."
-        else:
-            continue
-        if causes and (name := written_names(keras, model, [layer])[0]) not in said:
+        found = cudnn_cause_and_fix(keras, layer, loops)
+        if found and (name := written_names(keras, model, [layer])[0]) not in said:
             said.add(name)
-            gist = f"the layer '{name}' does not use cuDNN because of {causes}"
+            gist = f"the layer '{name}' does not use cuDNN because of {found[0]}"
             gist += ", and is many times slower for it"
-            if causes.startswith("recurrent_dropout") and " and " not in causes:
-                fix = "Set recurrent_dropout=0. Plain dropout does not rule cuDNN out."
-            yield Note("no_cudnn", f"T{gist[1:]}.", fix, gist, layers=[name])
+            yield Note("no_cudnn", f"T{gist[1:]}.", found[1], gist, layers=[name])
 
 
 @keeping_seeds()
@@ -103,16 +145,13 @@ def xla_blocked(names: Sequence[str]) -> Note:
     )
 
 
-def how_it_trains(model: Any) -> tuple[str, int]:
-    """The optimizer's name, and the steps in one execution."""
-    optimizer = getattr(model, "optimizer", None)
-    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+def steps_per_execution(model: Any) -> int:
     steps = getattr(model, "steps_per_execution", 1)
-    return type(optimizer).__name__ if optimizer else "", steps if isinstance(steps, int) else 1
+    return steps if isinstance(steps, int) else 1
 
 
 def choose_xla(
-    keras: Any, model: Any, layers: Sequence[Any], gpus: int
+    keras: Any, model: Any, layers: Sequence[Any], gpus: int, deterministic: bool
 ) -> tuple[bool, bool, list[Note]]:
     """Whether the step is compiled, whether "auto" was lost, and why XLA is off."""
     if tf.config.functions_run_eagerly():
@@ -121,8 +160,10 @@ def choose_xla(
     if not isinstance(model, keras.Model) or not hasattr(model, "supports_jit"):
         return bool(chosen), False, []
     blockers = [layer for layer in layers if keeps_xla_off(keras, layer)]
-    possible = not blockers and not is_deterministic()
-    by_default = possible and gpus > 0 and model._distribute_strategy is None
+    stopped = deterministic and determinism_stops_xla(keras)
+    by_default = not blockers and not stopped and gpus > 0 and model._distribute_strategy is None
+    # If determinism is really on, compile() has dealt with it, or came first and stands.
+    possible = not blockers and (not stopped or is_deterministic())
     if not getattr(model, "compiled", False) and not chosen:
         chosen = by_default
     # cuDNN is faster than XLA would be, and where it is ruled out another note says so.
@@ -208,6 +249,14 @@ def input_specs(keras: Any, model: Any, examples: Sequence[Any]) -> list[Any]:
     return list(tf.nest.map_structure(narrowed, as_specs(list(examples))))
 
 
+def fixed_batch(model: Any) -> int | None:
+    """Of a model whose Input has a batch_shape."""
+    with contextlib.suppress(AttributeError, ValueError):
+        sizes = {x.shape[0] for x in tf.nest.flatten(inputs_of(model)) if x is not None and x.shape}
+        return sizes.pop() if len(sizes) == 1 else None
+    return None
+
+
 def share_of_batch(specs: list[Any], replicas: int) -> list[Any]:
     def share(x: Any) -> Any:
         if not isinstance(x, tf.TensorSpec | tf.Tensor) or not x.shape.rank or x.shape[0] is None:
@@ -235,32 +284,46 @@ def policy_of(model: Any) -> str:
 
 
 @contextlib.contextmanager
-def under_policy(keras: Any, model: Any, policy: str) -> Iterator[None]:
-    """The weights are float32 under each of these policies, so only the layers change."""
+def under_policy(keras: Any, model: Any, policy: str, but: Sequence[Any]) -> Iterator[None]:
+    """The weights are float32 under each of these policies, so they stay."""
     if not hasattr(keras, "DTypePolicy"):
         raise Error("only Keras 3 can trace a model again in another precision")
     before = [
         (layer, layer.dtype_policy)
         for layer in model._flatten_layers()
         if layer.dtype_policy.name in ("float32", "mixed_float16", "mixed_bfloat16")
+        and layer not in but
     ]
     if any(
         weight.dtype in ("float64", "float16", "bfloat16") for weight in model.trainable_weights
     ):
         raise Error(f"the model's weights are not all float32, so it cannot be traced as {policy}")
+    optimizer = getattr(model, "optimizer", None)
     try:
         for layer, _ in before:
             layer.dtype_policy = keras.DTypePolicy(policy)
+        if optimizer is not None:  # As compile() would.
+            inner = getattr(optimizer, "inner_optimizer", optimizer)
+            scales = policy == "mixed_float16"
+            model.optimizer = keras.optimizers.LossScaleOptimizer(inner) if scales else inner
         yield
     finally:
+        if optimizer is not None:
+            model.optimizer = optimizer
         for layer, own in before:
             layer.dtype_policy = own
 
 
 def trace(
-    keras: Any, model: Any, examples: Sequence[Any], step: str, gpus: int, xla: bool | None
+    keras: Any,
+    model: Any,
+    examples: Sequence[Any],
+    step: str,
+    flags: Mapping[str, Any],
+    observer: Observer,
 ) -> Step:
-    """`step` is "predict", "test" or "train". `xla` overrules the model's own choice."""
+    """`step` is "predict", "test" or "train". The flag "xla" overrules the model's own choice."""
+    gpus, xla = flags["gpus"], flags.get("xla")
     if (backend := keras.backend.backend()) != "tensorflow":
         raise Error(f"Keras is on {backend}. Set KERAS_BACKEND=tensorflow.")
     if step != "predict":
@@ -278,8 +341,7 @@ def trace(
             raise Error(f"{name} needs examples of the inputs and the targets")
     specs = input_specs(keras, model, examples)
     layers = list(model._flatten_layers())
-    compiled, lost_auto, notes = choose_xla(keras, model, layers, gpus)
-    notes += cudnn_notes(keras, model, layers if gpus else [])
+    compiled, lost_auto, notes = choose_xla(keras, model, layers, gpus, flags["deterministic"])
 
     def one_step(*data: Any) -> Any:
         if step == "predict" and (len(data) != 1 or not isinstance(model, keras.Model)):
@@ -311,4 +373,6 @@ def trace(
             # An early Keras 3 cannot do this on a replica.
             model.optimizer.build(model.trainable_variables)
         given = [share_of_batch(specs, replicas)] * replicas if is_spread else specs
-        return Step(function.get_concrete_function(*given), notes, lost_auto and xla is None)
+        concrete = function.get_concrete_function(*given)
+    notes += cudnn_notes(keras, model, layers if gpus else [], observer.loops)
+    return Step(concrete, notes, lost_auto and xla is None)

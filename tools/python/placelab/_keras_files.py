@@ -1,8 +1,8 @@
 """Loads .keras and .h5 files, always in Keras's safe mode."""
 
 import contextlib
+import json
 import logging
-import tempfile
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from placelab._errors import Error
+from placelab._scratch import scratch_folder
 
 
 def suffix_of(path: str) -> str | None:
@@ -22,7 +23,9 @@ def suffix_of(path: str) -> str | None:
         if mark == b"PK\x03\x04":
             with zipfile.ZipFile(path) as archive:
                 return ".keras" if "config.json" in archive.namelist() else None
-    except (OSError, zipfile.BadZipFile):
+    except zipfile.BadZipFile:
+        return ".keras" if path.lower().endswith(".keras") else None
+    except OSError:
         return None  # The reader of graphs names the fault.
     return ".h5" if mark == b"\x89HDF" else None
 
@@ -35,7 +38,7 @@ def honours_safe_mode_for_h5(keras: Any, folder: Path) -> bool:
     keras.src.legacy.saving.legacy_h5_format.save_model_to_hdf5(model, str(probe))
     try:
         keras.saving.load_model(probe, safe_mode=True)
-    except ValueError as error:
+    except Exception as error:  # One that does not refuse it may fail in other ways.
         return "safe_mode" in str(error)
     return False
 
@@ -53,18 +56,31 @@ def quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def load(path: str, suffix: str) -> Any:
+def without_its_training(keras: Any, file: Path) -> Any:
+    """It keeps the one thing that compile() settles for prediction."""
+    model = keras.saving.load_model(file, compile=False, safe_mode=True)
+    if file.suffix == ".keras":
+        with zipfile.ZipFile(file) as archive:
+            compiled = json.loads(archive.read("config.json")).get("compile_config") or {}
+        if "jit_compile" in compiled:
+            model.compile(None, jit_compile=compiled["jit_compile"])
+    return model
+
+
+def load(path: str, suffix: str, only_predicts: bool) -> Any:
+    """For prediction, a loss, a metric or an optimizer that cannot be loaded is left out."""
     from placelab import _hooks
 
     keras = _hooks.keras_3()
     if keras is None:
         raise Error(f"{path!r} is a Keras file, which needs Keras 3 with TensorFlow under it")
+    if suffix == ".keras" and not zipfile.is_zipfile(path):
+        raise refusal(path, zipfile.BadZipFile(), "")
     with (
-        tempfile.TemporaryDirectory() as name,
+        scratch_folder() as folder,
         keras.src.saving.serialization_lib.SafeModeScope(True),
         quiet(),
     ):
-        folder = Path(name)
         if suffix == ".h5" and not honours_safe_mode_for_h5(keras, folder):
             raise Error(
                 f"Keras {keras.__version__} ignores safe mode for .h5 files, so {path!r} could run "
@@ -79,16 +95,32 @@ def load(path: str, suffix: str) -> Any:
                 model.optimizer = type(optimizer).from_config(optimizer.get_config())
             return model
         except Exception as error:  # Keras raises all kinds.
-            if "safe_mode" in str(error):
-                raise Error(
-                    f"{path!r} is refused as unsafe: it holds Python code, as a Lambda layer does. "
-                    "Run placelab watch on the script that makes it, or give placelab.explain the "
-                    "live model."
-                ) from error
             cause = str(error).replace(str(link), path).split("Full object config")[0]
             cause = cause.split("Exception encountered:")[-1].strip()[:300]
+            try:
+                model = without_its_training(keras, link)
+            except Exception:
+                raise refusal(path, error, cause) from error
+            if only_predicts:
+                return model
             raise Error(
-                f"Keras 3 cannot load {path!r}. Keras 2 (tf_keras) may have saved "
-                "it, or it may hold your own code, which safe mode refuses as unsafe. If so, run "
-                f"placelab watch on the script that makes it. Keras says: {cause}"
+                f"{path!r} was compiled with a loss, a metric or an optimizer that it does not "
+                "hold, so only its prediction can be explained. For training, run placelab watch "
+                f"on the script that makes it. Keras says: {cause}"
             ) from error
+
+
+def refusal(path: str, error: Exception, cause: str) -> Error:
+    if "safe_mode" in str(error):
+        return Error(
+            f"{path!r} is refused as unsafe: it holds Python code, as a Lambda layer does. "
+            "Run placelab watch on the script that makes it, or give placelab.explain the "
+            "live model."
+        )
+    if isinstance(error, zipfile.BadZipFile) or "truncated file" in cause:
+        return Error(f"{path!r} is cut short, or damaged. Download or copy it again.")
+    return Error(
+        f"Keras 3 cannot load {path!r}. Keras 2 (tf_keras) may have saved "
+        "it, or it may hold your own code, which safe mode refuses as unsafe. If so, run "
+        f"placelab watch on the script that makes it. Keras says: {cause}"
+    )

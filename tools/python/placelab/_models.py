@@ -7,12 +7,12 @@ import io
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from placelab import _keras_files
 from placelab._errors import Error
+from placelab._scratch import scratch_folder
 from placelab._target import target
 
 
@@ -78,35 +78,52 @@ def runnable(model: Any) -> Iterator[tuple[bytes, bool]]:
     if not is_file and not (hasattr(model, "layers") and hasattr(model, "export")):
         yield serialize(model)
         return
-    with tempfile.TemporaryDirectory() as folder:
+    from placelab._undo import Undo
+
+    with scratch_folder() as folder:
         # With no GPU in sight, Keras writes its recurrent layers as loops.
         with target(0), _keras_files.quiet(), contextlib.redirect_stdout(io.StringIO()):
-            live = _keras_files.load(path, suffix) if suffix else model
+            live = _keras_files.load(path, suffix, only_predicts=True) if suffix else model
             try:
-                _export_prediction(live, folder)
+                with Undo(live):
+                    _export_prediction(live, str(folder))
             except ValueError as error:
                 raise Error(f"Keras cannot export the model: {error}") from error
         yield os.fsencode(folder), True
 
 
-def prepare(
-    model: Any, examples: Sequence[Any], step: str | None, flags: Mapping[str, Any]
-) -> Model:
-    """`flags` has "gpus", and may have "xla", "batch", "strict", "deterministic" and "tf32"."""
+@contextlib.contextmanager
+def prepared(
+    model: Any,
+    examples: Sequence[Any],
+    step: str | None,
+    flags: Mapping[str, Any],
+    undo: bool = True,
+) -> Iterator[Model]:
+    """`flags` has "gpus", and may have "xla", "batch", "strict", "deterministic" and "tf32".
+
+    With `undo`, whatever tracing has built is taken down again on leaving.
+    """
     path = os.fsdecode(model) if isinstance(model, str | os.PathLike) else ""
     # Without TensorFlow, the reader of graphs names the file for what it is.
     suffix = "\0" not in path and _keras_files.suffix_of(path)
     is_file = bool(suffix and importlib.util.find_spec("tensorflow"))
     # Whoever has such an object has imported TensorFlow.
-    is_live = callable(model) or hasattr(model, "element_spec")
-    if is_file or (is_live and ("tensorflow" in sys.modules or "keras" in sys.modules)):
+    is_live = callable(model) or any(
+        hasattr(model, name) for name in ("element_spec", "get_concrete_function")
+    )
+    if not is_file and not (is_live and ("tensorflow" in sys.modules or "keras" in sys.modules)):
+        if (examples or step) and not suffix:
+            raise TypeError("example inputs and training=True are for a function or a Keras model")
+        yield Model(*serialize(model), {})
+        return
+    with contextlib.ExitStack() as stack:
         with target(flags["gpus"]):
             from placelab import _tracing
+            from placelab._undo import Undo
 
             if suffix:
-                model = _keras_files.load(path, suffix)
-            graph, options = _tracing.trace(model, examples, step, flags, os.fsencode(path))
-        return Model(graph, False, options)
-    if (examples or step) and not suffix:
-        raise TypeError("example inputs and training=True are for a function or a Keras model")
-    return Model(*serialize(model), {})
+                model = _keras_files.load(path, suffix, only_predicts=step in (None, "predict"))
+            kept = stack.enter_context(Undo()) if undo and not suffix else None
+            graph, options = _tracing.trace(model, examples, step, flags, os.fsencode(path), kept)
+        yield Model(graph, False, options)

@@ -11,16 +11,20 @@ from tensorflow.python.eager.context import Context
 
 from placelab import _hooks
 from placelab._errors import Error
-from placelab._facts import Note
 from placelab._target import target
 
 VISIBLE_AT_FIRST = os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
+def index_of(card: Any) -> int:
+    return int(card.name.rpartition(":")[2])
+
+
 class Machine:
     def __init__(self, gpus: int) -> None:
         self.shown = self.gpus = gpus
-        self.notes: list[Note] = []
+        self._visible = list(range(gpus))
+        self._parts: dict[int, list[float]] = {}  # By card: the bytes of each of its parts, or 0.
         self._targets = contextlib.ExitStack()  # Never left, as the process ends at the step.
 
     def _use(self, gpus: int) -> None:
@@ -43,7 +47,8 @@ class Machine:
             original(context, devices, device_type)
             given = devices if isinstance(devices, list) else [devices]
             if device_type in (None, "GPU"):
-                self._use(sum(device.device_type == "GPU" for device in given))
+                self._visible = [index_of(each) for each in given if each.device_type == "GPU"]
+                self._use(len(self.memory_limits()))
 
         return set_visible
 
@@ -52,13 +57,14 @@ class Machine:
             original(context, device, parts)
             if device.device_type != "GPU" or not parts:
                 return
-            self._use(self.gpus + len(parts) - 1)
-            if limit := min((part.memory_limit for part in parts if part.memory_limit), default=0):
-                title = f"The script limits a GPU to {limit:.0f} MiB, and the figures here are for "
-                fix = "Compare the step's memory with that limit."
-                self.notes = [Note("memory_limit", title + "a whole card.", fix, is_warning=False)]
+            self._parts[index_of(device)] = [2**20 * (part.memory_limit or 0.0) for part in parts]
+            self._use(len(self.memory_limits()))
 
         return configure
+
+    def memory_limits(self) -> list[float]:
+        """In bytes, for each logical GPU. 0 is none."""
+        return [limit for card in self._visible for limit in self._parts.get(card, [0.0])]
 
     def check(self) -> None:
         """Raises Error if the script has asked for a machine that cannot be answered for."""

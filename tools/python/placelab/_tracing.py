@@ -8,7 +8,9 @@ import tensorflow as tf
 from placelab import _batches, _datasets, _functions, _hooks, _keras, _layers
 from placelab._errors import Error
 from placelab._facts import Facts
+from placelab._observer import Observer
 from placelab._target import target
+from placelab._undo import Undo
 
 STEP_NAMES = {"train": "training step", "test": "test step", "predict": "prediction step"}
 
@@ -17,6 +19,25 @@ def add_pipeline(facts: Facts, dataset: Any) -> None:
     names = [_datasets.name_of(stage) for stage in _datasets.stages_of(dataset)]
     facts.pipeline = [name for name in names if name != "options"]
     facts.notes += _datasets.notes_on(dataset)
+
+
+def add_observed(facts: Facts, seen: Observer, model: Any, step: str | None) -> None:
+    """`model` is None unless the step is a Keras model's."""
+    keras = _keras.library_of(model) or seen.keras
+    if keras:
+        major, minor = keras.__version__.split(".")[:2]
+        facts.keras = int(major), int(minor)
+    method = f"{step or 'predict'}_step"
+    is_stock = getattr(type(model), method, None) is getattr(keras and keras.Model, method, False)
+    facts.has_own_code = seen.has_own_layers or not is_stock
+    facts.takes_gradients, facts.scales_loss = seen.trains, seen.scales_loss
+    compiled = getattr(model, "optimizer", None)
+    inner = getattr(compiled, "inner_optimizer", compiled)
+    facts.has_own_optimizer = any(
+        each is not compiled and each is not inner for each in seen.optimizers
+    )
+    if used := inner or next(iter(seen.optimizers), None):
+        facts.optimizer = type(getattr(used, "inner_optimizer", used)).__name__
 
 
 def has_batch(x: Any) -> bool:
@@ -38,7 +59,12 @@ def with_batch(examples: Sequence[Any], size: int | None) -> list[Any]:
 
 
 def trace(
-    model: Any, examples: Sequence[Any], step: str | None, flags: Mapping[str, Any], path: bytes
+    model: Any,
+    examples: Sequence[Any],
+    step: str | None,
+    flags: Mapping[str, Any],
+    path: bytes,
+    undo: Undo | None,
 ) -> tuple[bytes, dict[str, Any]]:
     """A GraphDef, and the options that go with it. It must be called inside a target."""
     facts = Facts(path=path)
@@ -69,20 +95,27 @@ def trace(
 
     if keras:
         step = step or _keras.step_for(keras, model, examples)
-        asked = flags.get("batch")
-        if isinstance(asked, int) and asked > 0 and batch_of(examples):
+        asked = _keras.fixed_batch(model) or flags.get("batch")
+        if flags.get("batch") and isinstance(asked, int) and asked > 0 and batch_of(examples):
             examples = with_batch(examples, asked)
         facts.batch = batch_of(examples) or (asked if isinstance(asked, int) else None)
     if tf.config.functions_run_eagerly():
         facts.notes.append(_keras.eager_note("run_functions_eagerly(True)"))
 
-    def traced(specs: Sequence[Any], xla: bool | None) -> _keras.Step:
-        if keras:
-            return _keras.trace(keras, model, specs, step or "predict", gpus, xla)
-        return _keras.Step(_functions.trace(model, specs), [], False)
+    deterministic = flags.get("deterministic", _hooks.is_deterministic())
+
+    def traced(
+        specs: Sequence[Any], xla: bool | None, observer: Observer | None = None
+    ) -> _keras.Step:
+        observer = observer or Observer(undo)
+        with observer.observing(model), _hooks.keeping_seeds():
+            if not keras:
+                return _keras.Step(_functions.trace(model, specs), [], False)
+            own = {"gpus": gpus, "xla": xla, "deterministic": deterministic}
+            return _keras.trace(keras, model, specs, step or "predict", own, observer)
 
     def open_batch() -> tuple[bytes, int] | None:
-        if (size := batch_of(examples)) is None:
+        if (size := batch_of(examples)) is None or (keras and _keras.fixed_batch(model)):
             return None
         try:
             with target(gpus):
@@ -92,12 +125,20 @@ def trace(
             return None
 
     def with_precision(policy: str) -> bytes:
-        with target(gpus), _keras.under_policy(keras, model, policy):
-            if opened := open_batch():
-                return opened[0]
-            return _functions.as_call(traced(examples, flags.get("xla")).function)[0]
+        # Code of the user's own may need the last layer in float32, as our advice has it.
+        for kept in model.layers[:0], model.layers[-1:]:
+            with target(gpus), _keras.under_policy(keras, model, policy, kept):
+                if opened := open_batch():
+                    return opened[0]
+                try:
+                    return _functions.as_call(traced(examples, flags.get("xla")).function)[0]
+                except TypeError as error:
+                    cause = str(error).split("TypeError:")[-1].strip().splitlines()[0]
+        raise Error(f"in {policy}, your own code needs a cast to float32. TensorFlow says: {cause}")
 
-    function, notes, lost_auto = traced(examples, flags.get("xla"))
+    seen = Observer(undo)
+    function, notes, lost_auto = traced(examples, flags.get("xla"), seen)
+    add_observed(facts, seen, model if keras else None, step)
     graph, entry = _functions.as_call(function, with_lines=not keras)
     facts.notes += notes
     facts.scopes = _layers.scopes_of(function)
@@ -110,11 +151,13 @@ def trace(
             for _, op in _functions.ops_in(function.graph, "")
             if any(x.dtype == tf.int32 for x in op.inputs) and _layers.is_keras_own(op)
         ]
-        facts.optimizer, facts.steps_per_execution = _keras.how_it_trains(model)
+        facts.steps_per_execution = _keras.steps_per_execution(model)
+    # A file does not say whether jit_compile=False was chosen.
+    is_off_in_file = bool(path) and _keras.XLA_NOT_CHOSEN in notes and flags.get("xla") is None
+    facts.may_have_lost_xla = lost_auto or is_off_in_file
     if lost_auto:
         facts.under_xla = _functions.as_call(traced(examples, True).function)[0]
     strict = flags.get("strict", not tf.config.get_soft_device_placement())
-    deterministic = flags.get("deterministic", _hooks.is_deterministic())
     options = {"entry": entry, "strict": strict, "soft": not strict, "deterministic": deterministic}
     options["tf32"] = flags.get("tf32", tf.config.experimental.tensor_float_32_execution_enabled())
     return graph, {**options, "facts": facts}

@@ -173,9 +173,11 @@ def test_a_dataset_gives_a_model_its_shapes_and_targets():
     assert result["pipeline"] == ["tensor", "repeat", "map", "batch", "prefetch"]
 
 
-def test_check_fails_on_what_assert_placement_lets_pass(tmp_path):
+def test_work_on_the_host_that_reports_the_gpu_fails_both_checks(tmp_path):
     for step, x in (python_tanh, spec(8)), (lambda x: x * x, spec(512, 512, dtype="int32")):
-        placelab.assert_placement(step, {"*": "GPU"}, x)
+        with pytest.raises(placelab.PlacementError, match="works on the host"):
+            placelab.assert_placement(step, {"*": "GPU"}, x)
+        placelab.assert_placement(step, {"*": "CPU"}, x)
         with pytest.raises(placelab.PlacementError, match=r"python_in_step|host_int32"):
             placelab.check(step, x)
         result = placelab.check(step, x, allow=["python_in_step", "host_int32"])
@@ -324,5 +326,5 @@ def test_printing_is_not_blamed_on_the_data():
 def test_an_exported_lstm_is_told_how_to_load_on_a_cpu(tmp_path):
     with placelab.target():
         model = keras.Sequential([keras.Input((5, 4)), keras.layers.LSTM(4)])
-        model.export(tmp_path / "saved", verbose=False)
+        model.export(tmp_path / "saved")
     assert "use_cudnn=False" in placelab.explain(tmp_path / "saved", gpus=0).findings[0]["fix"]

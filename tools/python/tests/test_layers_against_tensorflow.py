@@ -39,7 +39,7 @@ class RandomWindow:
         each = rng.choice([1, 2, 5, 16])
         if self.op == "DepthwiseConv2dNative":
             self.groups, depth, self.strides[1] = self.groups * depth, 1, self.strides[0]
-        if seed % 25 == 0:  # For Winograd's method.
+        if seed % 25 == 0:  # Wide, as in real networks.
             self.size, self.strides, self.dilations = [3, 3], [1, 1], [1, 1]
             self.groups, depth, each = 1, 64, 128
         self.padding = rng.choice(["SAME", "VALID", "EXPLICIT"][: 2 if self.op == "AvgPool" else 3])

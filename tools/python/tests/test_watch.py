@@ -117,3 +117,23 @@ def test_a_batch_is_taken_from_whatever_fit_takes():
         lambda _: tf.data.Dataset.range(9).batch(3, drop_remainder=True)
     )
     assert found(made) == ((3,), tf.int64)
+
+
+@pytest.mark.parametrize(("limits", "status"), [([1024], 1), ([12_000, 64], 0), ([64, 12_000], 1)])
+def test_the_memory_limit_of_a_script_is_the_limit(tmp_path, limits, status):
+    (tmp_path / "train.py").write_text(f"""{START}
+parts = [tf.config.LogicalDeviceConfiguration(limit) for limit in {limits}]
+tf.config.set_logical_device_configuration(tf.config.list_physical_devices("GPU")[0], parts)
+stack = [keras.layers.Conv2D(256, 3), keras.layers.Conv2D(256, 3), keras.layers.GlobalAvgPool2D()]
+model = keras.Sequential([keras.Input((256, 256, 3)), *stack])
+model.compile("adam", "mse")
+model.fit(np.ones((32, 256, 256, 3), "float32"), np.ones((32, 256), "float32"))
+""")
+    result = json.loads(
+        watch(tmp_path / "train.py", "--machine", "t4", "--json", status=status).stdout
+    )
+    step = result["step"]
+    assert step["fits"] == (status == 0) and ("script limits" in str(result["findings"])) == bool(
+        status
+    )
+    assert [size >> 20 for name, size in step["capacity_bytes"].items() if "GPU" in name] == limits

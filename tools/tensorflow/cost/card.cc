@@ -22,6 +22,8 @@ namespace {
 
 using Sheet = nlohmann::ordered_json;
 
+constexpr double kPeerShare = 0.8;  // Of PCIe's rate, between two cards. Assumed.
+
 const Sheet& sheets() {
   static const Sheet kAll = Sheet::parse(kBuiltinCards[0][1]);
   return kAll;
@@ -64,6 +66,14 @@ std::vector<std::string> variants_of(const TypedCard& typed) {
   return names;
 }
 
+// Null for a file, and for a name that is no card's.
+const Sheet* sheet_of(const std::string& typed) {
+  if (std::error_code unreadable; typed.empty() || std::filesystem::exists(typed, unreadable))
+    return nullptr;
+  const std::vector<std::string> names = variants_of(TypedCard(typed));
+  return names.empty() ? nullptr : &sheets()["cards"][names[0]];
+}
+
 // A card that nobody measured borrows the behaviour of its tiles, and the host, from one that was.
 Profile profile_from(const std::string& name, const Sheet& sheet, const Sheet& architecture) {
   constexpr double kReachedBandwidth = 0.88;  // The measured cards reach 0.74 to 0.91.
@@ -89,7 +99,7 @@ Profile profile_from(const std::string& name, const Sheet& sheet, const Sheet& a
   gpu.assumed = {"float32_gflops", "float64_gflops", "gb_per_s"};
   LinkProfile& link = profile.link;
   link.upload_gb_per_s = link.download_gb_per_s = link_gb_per_s.at(sheet.at("pcie"));
-  link.peer_gb_per_s = sheet.value("ring_gb_per_s", 0.8 * link.upload_gb_per_s);
+  link.peer_gb_per_s = sheet.value("ring_gb_per_s", kPeerShare * link.upload_gb_per_s);
   return profile;
 }
 
@@ -134,6 +144,26 @@ std::string typed_machine(const std::string& typed) {
   }
   reject("'{}' is not the card of a built-in profile. For the one with {}.", typed,
          join(sizes, "; and with "));
+}
+
+bool needs_rocm(const std::string& typed) {
+  const Sheet* sheet = sheet_of(typed);
+  return sheet != nullptr &&
+         sheets()["architectures"][sheet->at("architecture").get<std::string>()].contains("rocm");
+}
+
+bool lacks_nvlink(const std::string& typed) {
+  const Sheet* sheet = sheet_of(typed);
+  return sheet != nullptr && sheet->contains("ring_gb_per_s") && TypedCard(typed).is_pcie;
+}
+
+Card typed_card(const std::string& machine, const std::string& host) {
+  Card card = load_card(typed_machine(machine), typed_machine(host));
+  if (lacks_nvlink(machine)) {
+    card.ring_gb_per_s = std::min(card.link.peer_gb_per_s, kPeerShare * card.link.upload_gb_per_s);
+    card.gpu->name += " PCIe";
+  }
+  return card;
 }
 
 Card load_card(const std::string& machine, const std::string& host, std::string_view fitted) {

@@ -71,6 +71,12 @@ std::vector<std::string> card_names();
 /// The built-in name for a card as people write it, such as "NVIDIA A100-SXM4-80GB". A file's path,
 /// or a name that is no card's, stays as it is. Throws for a variant that is not built in.
 std::string typed_machine(const std::string& typed);
+/// Whether a card, as people write it, is one of AMD's that are built in.
+bool needs_rocm(const std::string& typed);
+/// Whether it is the PCIe form of a card that has NVLink in its other form.
+bool lacks_nvlink(const std::string& typed);
+/// As load_card(), for names as people write them.
+Card typed_card(const std::string& machine, const std::string& host = {});
 /// A built-in card or a profile's file, with the CPU of `host` unless that is empty. Throws as
 /// load_profile() does. `fitted` takes the place of fitted.json.
 Card load_card(const std::string& machine, const std::string& host = {},

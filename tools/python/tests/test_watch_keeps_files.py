@@ -1,0 +1,301 @@
+"""Whatever a watched script does, the user's models are as they were, and no worker lives on."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+tf = pytest.importorskip("tensorflow")
+keras = pytest.importorskip("keras")
+
+START = """
+import os, pickle, shutil, subprocess, sys
+import keras, numpy as np, tensorflow as tf
+model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3)])
+model.compile("adam", "mse")
+x, y = np.ones((8, 4), "float32"), np.ones((8, 3), "float32")
+"""
+SAVES = """
+model.save("best.keras")
+keras.saving.save_model(model, filepath="best.h5")
+model.save_weights("best.weights.h5")
+tf.saved_model.save(tf.Module(), "exported")
+checkpoint = tf.train.Checkpoint(v=tf.Variable(7.0))
+checkpoint.save("checkpoints/other")
+tf.train.CheckpointManager(checkpoint, "checkpoints", max_to_keep=1).save()
+np.save("weights.npy", model.get_weights()[0])
+with open("model.pkl", "wb") as file:
+    pickle.dump(model.get_weights(), file)
+"""
+EAGER = """
+with tf.GradientTape() as tape:
+    loss = tf.reduce_mean(model(x) ** 2)
+model.optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+"""
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "project"
+    (folder / "exported").mkdir(parents=True)
+    (tmp_path / "temporary").mkdir()
+    names = (
+        "best.keras best.h5 best.weights.h5 exported/saved_model.pb weights.npy model.pkl log.csv"
+    )
+    for name in names.split():
+        (folder / name).write_bytes(b"a week of training")
+    checkpoint = tf.train.Checkpoint(v=tf.Variable(1.0))
+    tf.train.CheckpointManager(checkpoint, folder / "checkpoints", max_to_keep=1).save()
+    return folder
+
+
+def start(folder, script, *options):
+    (folder / "train.py").write_text(script)
+    return subprocess.Popen(
+        [sys.executable, "-m", "placelab", "watch", "train.py", *options],
+        cwd=folder,
+        env={**os.environ, "TMPDIR": str(folder.with_name("temporary"))},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def watch(folder, script, *options, status=0, made=()):
+    """It also checks that no file has changed, and that only those in `made` are new."""
+    before = contents(folder) | {folder / "train.py": script.encode()}
+    process = start(folder, script, *options)
+    answer, log = process.communicate(timeout=200)
+    assert process.returncode == status, answer + log
+    after = contents(folder)
+    for name in made:
+        del after[folder / name]
+    assert after == before
+    assert not list(folder.with_name("temporary").glob("placelab-*"))
+    return answer, log
+
+
+def test_saves_before_training_replace_nothing_and_are_read_back(project):
+    reads = """
+assert keras.saving.load_model("best.keras").count_params() == 15
+model.load_weights("best.weights.h5")
+tf.saved_model.load("exported")
+assert np.load("weights.npy").shape == (4, 3)
+checkpoint.v.assign(0.0)
+checkpoint.restore("checkpoints/other-1")
+assert checkpoint.v == 7
+model.save("new.keras")
+os.replace("new.keras", "best.keras")
+shutil.copyfile("weights.npy", "model.pkl")
+os.remove("best.h5")
+shutil.rmtree("checkpoints")
+os.makedirs("checkpoints")
+tf.io.gfile.rmtree("exported")
+open("cache.txt", "w").write("the script's own")
+model.fit(x, y)
+"""
+    assert "training step" in watch(project, START + SAVES + reads, made=["cache.txt"])[0]
+
+
+def test_a_finally_saves_over_nothing(project):
+    script = f"""{START}
+try:
+    assert tf.config.experimental.get_memory_info("GPU:0")["peak"] == 0
+    tf.config.experimental.reset_memory_stats("GPU:0")
+    {{}}
+finally:{textwrap.indent(SAVES, "    ")}"""
+    assert "training step" in watch(project, script.format("model.fit(x, y)"))[0]
+    assert "KeyError" in watch(project, script.format("raise KeyError"), status=2)[1]
+
+
+def test_at_finds_the_train_step_of_a_keras_model(project):
+    script = f"""{START}
+class Own(keras.Model):
+    def train_step(self, data):
+        return super().train_step(data)
+model = Own(model.inputs[0], model.outputs[0])
+model.compile("adam", "mse")
+model.fit(x, y)
+{SAVES}"""
+    assert "training step" in watch(project, script, "--at", "train_step")[0]
+
+
+def test_an_eager_loop_saves_nothing_and_is_named(project):
+    log = watch(project, START + EAGER + SAVES, status=2)[1]
+    assert "takes gradients in train.py:10" in log and "tf.function" in log
+
+
+def test_a_session_saves_nothing(project):
+    script = """
+import tensorflow.compat.v1 as tf
+tf.disable_eager_execution()
+weight = tf.Variable(1.0)
+step = tf.train.GradientDescentOptimizer(0.1).minimize(weight * weight)
+with tf.Session() as session:
+    session.run(weight.initializer)
+    session.run(step)
+    tf.train.Saver().save(session, "checkpoints/ckpt", global_step=1)
+"""
+    assert "takes gradients" in watch(project, script, status=2)[1]
+
+
+def test_keras_2_saves_over_nothing(project):
+    pytest.importorskip("tf_keras")
+    saves = (
+        'model.save("exported")\nmodel.save("best.h5")\nmodel.save_weights("checkpoints/ckpt-1")\n'
+    )
+    script = START.replace("import keras", "import tf_keras as keras") + saves + "model.fit(x, y)\n"
+    assert "prediction" in watch(project, script + saves + "model.predict(x)", "--at", "predict")[0]
+
+
+def test_training_before_the_wanted_step_is_passed_over_and_so_are_saves_and_plots(project):
+    script = f"""{START}
+before = model.get_weights()[0]
+history = model.fit(x, y, epochs=10**6, validation_split=0.5)
+assert len(history.history["val_loss"]) == 10**6
+@tf.function
+def step(x):{textwrap.indent(EAGER, "    ")}    return {{"loss": loss}}
+assert float(step(x)["loss"]) == 0 and (model.get_weights()[0] == before).all()
+{SAVES}
+os.makedirs("plots")
+open("plots/loss.png", "wb").write(b"a plot")
+model.load_weights("never-written.weights.h5")
+keras.saving.load_model("best.keras").predict(x)
+"""
+    answer = json.loads(
+        watch(
+            project, script, "--at", "predict", "--json", "--html", "page.html", made=["page.html"]
+        )[0]
+    )
+    assert answer["model"]["step"] == "the prediction step" and not answer["not_examined"]
+
+
+def test_after_training_the_kernel_refuses_every_change(project):
+    np.save(project / "mapped.npy", np.zeros(8))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        script = f"""{START}
+import concurrent.futures, ctypes, h5py, socket
+log, both = open("log.csv", "a"), open("log.csv", "r+b", buffering=0)
+mapped = np.load("mapped.npy", mmap_mode="r+")
+early = concurrent.futures.ThreadPoolExecutor(1)
+early.submit(int).result()
+connected = socket.create_connection({server.getsockname()})
+model.fit(x, y)
+print("made up", file=log, flush=True)
+mapped[:] = 1
+mapped.flush()
+assert both.read(6) == b"a week" and mapped.sum() == 8
+attempts = [
+    lambda: both.write(b"made up"),
+    lambda: tf.io.write_file("log.csv", "made up"),
+    lambda: tf.raw_ops.SaveV2(prefix="checkpoints/ckpt-1", tensor_names=["v"],
+        shape_and_slices=[""], tensors=[1.0]),
+    lambda: h5py.File("best.h5", "w"),
+    lambda: early.submit(open, "log.csv", "w").result(),
+    lambda: os.truncate("log.csv", 0),
+    lambda: os.rename("log.csv", "moved.csv"),
+    lambda: os.remove("log.csv"),
+    lambda: os.chmod("log.csv", 0),
+    lambda: subprocess.run(["rm", "log.csv"]),
+    os.fork,
+    lambda: connected.sendall(b"made up"),
+    lambda: socket.create_connection({server.getsockname()}),
+]
+for number, attempt in enumerate(attempts):
+    try:
+        attempt()
+    except (OSError, tf.errors.OpError):
+        continue
+    sys.exit(f"attempt {{number}} went through")
+assert os.system("rm log.csv") != 0 and ctypes.CDLL(None).unlink(b"log.csv") != 0
+open("results.txt", "w")
+model.predict(x)
+"""
+        answer = json.loads(watch(project, script, "--at", "predict", "--json")[0])
+        with server.accept()[0] as connection:
+            assert connection.recv(100) == b""
+    [left_out] = answer["not_examined"]
+    assert answer["model"]["step"] == "the training step" and left_out in answer["verdict"]
+    assert (
+        "tried to write a file" in left_out and f"train.py:{script.count(chr(10)) - 1}" in left_out
+    )
+
+
+@pytest.mark.parametrize("how", ["spawn", "forkserver", "fork", "subprocess"])
+def test_a_child_that_trains_is_the_answer(project, how):
+    script = f"""
+import multiprocessing, subprocess, sys
+def train():
+    exec({START + 'model.save("best.keras"); model.fit(x, y)' + SAVES!r}, {{}})
+if sys.argv[1:]:
+    train()
+elif __name__ == "__main__":
+    if {how!r} == "subprocess":
+        subprocess.run([sys.executable, __file__, "child"])
+    else:
+        multiprocessing.get_context({how!r}).Process(target=train).start()
+"""
+    assert "training step" in watch(project, script)[0]
+
+
+WORKERS = f"""{START}
+from concurrent.futures import ProcessPoolExecutor
+pool = ProcessPoolExecutor(1)
+orphan = subprocess.check_output("setsid sleep 300 >/dev/null & echo $!", shell=True)
+print("workers", os.getpid(), pool.submit(os.getpid).result(), int(orphan), flush=True)
+"""
+
+
+def running(line):
+    def runs(process):
+        with contextlib.suppress(OSError):
+            return ") Z " not in Path(f"/proc/{process}/stat").read_text()
+
+    return [process for process in line.split()[1:] if runs(process)]
+
+
+def test_workers_are_ended_and_nothing_made_up_reaches_them(project):
+    script = (
+        WORKERS + "model.fit(x, y)\npool.submit(os.remove, 'log.csv').result()\nmodel.predict(x)"
+    )
+    answer, log = watch(project, script, "--at", "predict")
+    assert "it has other processes" in " ".join(answer.split())
+    assert not running(next(line for line in log.splitlines() if line.startswith("workers")))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_ends_the_workers_and_runs_no_handler(project, ending):
+    process = start(
+        project, WORKERS + "import time\ntry: time.sleep(300)\nfinally: open('log.csv', 'w')"
+    )
+    line = next(line for line in process.stderr if line.startswith("workers"))
+    process.send_signal(ending)
+    process.communicate(timeout=60)
+    assert process.returncode == -ending and not running(line)
+    assert (project / "log.csv").read_bytes() and not list(
+        project.with_name("temporary").glob("placelab-*")
+    )
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_no_copy_of_the_weights(tmp_path, ending):
+    keras.Sequential([keras.Input((512,)), keras.layers.Dense(512)]).save(tmp_path / "m.keras")
+    command = [sys.executable, "-m", "placelab", "run", tmp_path / "m.keras", "--batch", "50000"]
+    process = subprocess.Popen(command, env={**os.environ, "TMPDIR": str(tmp_path)})
+    while process.poll() is None and not list(tmp_path.glob("*/saved_model.pb")):
+        time.sleep(0.02)
+    process.send_signal(ending)
+    assert process.wait() == -ending and not list(tmp_path.rglob("variables*"))
