@@ -4,8 +4,8 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "core/cost/kernel_time.h"
 #include "tools/analysis/margins.h"
-#include "tools/tensorflow/cost/kernel_time.h"
 #include "tools/tensorflow/cost/kernels.h"
 
 namespace placelab {

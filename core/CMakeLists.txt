@@ -16,6 +16,7 @@ placelab_unite(placelab_core)
 placelab_embed(builtin_profiles.h kBuiltinProfiles
   cost/profiles/t4.json cost/profiles/l4.json cost/profiles/v100.json cost/profiles/a100.json
   cost/profiles/h100.json)
+placelab_embed(builtin_cards.h kBuiltinCards cost/cards.json cost/fitted.json)
 target_include_directories(placelab_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 placelab_tests(core_tests ${tests})

@@ -1,8 +1,8 @@
 // Internal.
 #pragma once
 
+#include "core/passes/folded.h"
 #include "kernels/backend.h"
-#include "kernels/folded.h"
 
 namespace placelab {
 

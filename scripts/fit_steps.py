@@ -20,7 +20,7 @@ from scipy.optimize import least_squares
 
 Floats = NDArray[np.float64]
 
-# Guesses, to which the fit is drawn a little. tools/tensorflow/cost/card.h says what each means.
+# Guesses, to which the fit is drawn a little. core/cost/card.h says what each means.
 START = {
     "tensor_share": 0.9,
     "tf32_share": 0.9,

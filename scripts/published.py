@@ -20,7 +20,7 @@ Row = dict[str, Any]
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = ROOT / "build/release/bin"
-FITTED = ROOT / "tools/tensorflow/cost/fitted.json"
+FITTED = ROOT / "core/cost/fitted.json"
 TENSORFLOW = ROOT / "build/python/bin/python"
 
 

@@ -5,8 +5,8 @@
 #include <bit>
 #include <map>
 
+#include "core/passes/passes.h"
 #include "scenarios/harness/graphs.h"
-#include "tools/serving/passes.h"
 
 namespace placelab::bench {
 namespace {

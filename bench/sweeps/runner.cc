@@ -1,7 +1,7 @@
 #include "bench/sweeps/runner.h"
 
+#include "core/cost/card.h"
 #include "core/runtime/device.h"
-#include "tools/tensorflow/cost/card.h"
 
 namespace placelab::bench {
 namespace {

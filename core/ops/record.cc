@@ -22,10 +22,26 @@ Records& Records::all() {
   static Records* const records = [] {
     using namespace records;
     auto* made = new Records;
-    for (const auto add :
-         {add_arrays, add_control_flow, add_elementwise, add_gathers, add_linear_algebra, add_lists,
-          add_networks, add_products, add_rearranging, add_reductions, add_selection, add_slices,
-          add_special_functions, add_variables})
+    for (const auto add : {add_arrays,
+                           add_control_flow,
+                           add_elementwise,
+                           add_gathers,
+                           add_linear_algebra,
+                           add_lists,
+                           add_networks,
+                           add_products,
+                           add_rearranging,
+                           add_reductions,
+                           add_selection,
+                           add_slices,
+                           add_special_functions,
+                           add_variables,
+                           add_images,
+                           add_input_pipelines,
+                           add_random,
+                           add_sparse,
+                           add_training,
+                           add_refusals})
       add(*made);
     return made;
   }();

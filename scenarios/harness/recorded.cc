@@ -1,7 +1,7 @@
 #include "scenarios/harness/recorded.h"
 
 #include "recorded_graphs.h"
-#include "tools/analysis/commands.h"
+#include "tools/commands/commands.h"
 
 namespace placelab::scenarios {
 

@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "core/cost/profile.h"
-#include "tools/analysis/commands.h"
+#include "tools/commands/commands.h"
 #include "tools/diagnose/diagnose.h"
 #include "tools/render/render.h"
 #include "tools/tensorflow/catalog_file.h"

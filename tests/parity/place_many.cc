@@ -3,7 +3,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "tools/analysis/commands.h"
+#include "tools/commands/commands.h"
 #include "tools/render/render.h"
 
 int main(int argc, char** argv) try {

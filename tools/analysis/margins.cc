@@ -1,6 +1,6 @@
 #include "tools/analysis/margins.h"
 
-#include "tools/tensorflow/cost/kernel_time.h"
+#include "core/cost/kernel_time.h"
 #include "tools/tensorflow/cost/kernels.h"
 
 namespace placelab {

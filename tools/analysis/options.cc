@@ -1,9 +1,9 @@
 #include "tools/analysis/options.h"
 
 #include "core/base/text.h"
+#include "core/cost/card.h"
 #include "tools/analysis/spellings.h"
 #include "tools/tensorflow/catalog_file.h"
-#include "tools/tensorflow/cost/card.h"
 #include "tools/tensorflow/releases.h"
 
 namespace placelab {

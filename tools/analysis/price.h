@@ -1,10 +1,10 @@
 // Internal.
 #pragma once
 
+#include "core/cost/card.h"
 #include "core/cost/simulator.h"
 #include "core/cost/step_tasks.h"
 #include "tools/analysis/placed_model.h"
-#include "tools/tensorflow/cost/card.h"
 
 namespace placelab {
 

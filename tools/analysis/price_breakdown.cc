@@ -1,7 +1,7 @@
 // Where a step's time and memory go.
+#include "core/cost/kernel_time.h"
 #include "tools/analysis/analyses.h"
 #include "tools/analysis/assumptions.h"
-#include "tools/tensorflow/cost/kernel_time.h"
 
 namespace placelab {
 namespace {

@@ -1,9 +1,9 @@
 // Internal.
 #pragma once
 
-#include "tools/analysis/commands.h"
-#include "tools/analysis/fit.h"
-#include "tools/serving/measure.h"
+#include "tools/commands/commands.h"
+#include "tools/commands/fit.h"
+#include "tools/commands/measure.h"
 
 namespace placelab {
 

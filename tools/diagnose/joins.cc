@@ -1,8 +1,8 @@
 #include "tools/diagnose/joins.h"
 
-#include "tools/analysis/kernel_history.h"
 #include "tools/analysis/spellings.h"
 #include "tools/analysis/wording.h"
+#include "tools/commands/kernel_history.h"
 #include "tools/tensorflow/catalog_file.h"
 
 namespace placelab {

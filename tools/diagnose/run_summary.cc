@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "tools/analysis/kernel_listing.h"
 #include "tools/analysis/wording.h"
+#include "tools/commands/kernel_listing.h"
 
 namespace placelab {
 namespace {

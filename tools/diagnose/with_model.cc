@@ -2,7 +2,7 @@
 #include <unordered_map>
 
 #include "core/base/text.h"
-#include "tools/analysis/commands.h"
+#include "tools/commands/commands.h"
 #include "tools/diagnose/diagnose.h"
 
 namespace placelab {

@@ -11,12 +11,12 @@
 #include <cstring>
 #include <forward_list>
 
+#include "core/cost/card.h"
 #include "kernels/local_devices.h"
 #include "tools/analysis/spellings.h"
+#include "tools/commands/served_model.h"
 #include "tools/python/bindings.h"
-#include "tools/serving/served_model.h"
 #include "tools/tensorflow/catalog_file.h"
-#include "tools/tensorflow/cost/card.h"
 #include "tools/tensorflow/model_file.h"
 #include "tools/tensorflow/unsupported_ops.h"
 

@@ -1,7 +1,7 @@
 // Internal. What the text and the page of `fit` share.
 #pragma once
 
-#include "tools/analysis/fit.h"
+#include "tools/commands/fit.h"
 
 namespace placelab {
 

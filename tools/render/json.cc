@@ -1,5 +1,5 @@
 // The JSON of docs/formats.md.
-#include "tools/analysis/kernel_history.h"
+#include "tools/commands/kernel_history.h"
 #include "tools/render/json_parts.h"
 #include "tools/render/layout.h"
 

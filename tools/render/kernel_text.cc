@@ -1,5 +1,5 @@
-#include "tools/analysis/kernel_history.h"
 #include "tools/analysis/wording.h"
+#include "tools/commands/kernel_history.h"
 #include "tools/render/layout.h"
 
 namespace placelab {

@@ -1,10 +1,10 @@
 // Internal. A report in each form. Every form keeps users' text as text.
 #pragma once
 
-#include "tools/analysis/fit.h"
-#include "tools/analysis/kernel_listing.h"
+#include "tools/commands/fit.h"
+#include "tools/commands/kernel_listing.h"
+#include "tools/commands/measure.h"
 #include "tools/diagnose/diagnosis.h"
-#include "tools/serving/measure.h"
 
 namespace placelab {
 

@@ -5,7 +5,6 @@
 #include "core/base/interrupt.h"
 #include "core/graph/flat_graph.h"
 #include "tools/tensorflow/catalog_file.h"
-#include "tools/tensorflow/ops/families.h"
 #include "tools/tensorflow/size_limit.h"
 #include "tools/tensorflow/values.h"
 #include "tools/tensorflow/wiring.h"
@@ -498,7 +497,6 @@ class Importer {
 
 Imported import_graph(const Parsed& parsed, const TensorFlowCatalog& catalog,
                       const ImportOptions& options) {
-  records::add_tensorflow_families();
   return Importer(parsed, catalog, options).run();
 }
 

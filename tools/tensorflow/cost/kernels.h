@@ -2,8 +2,8 @@
 // file of its name. None adds, removes or moves a task: one that is fused away has no work left.
 #pragma once
 
+#include "core/cost/card.h"
 #include "core/cost/step_tasks.h"
-#include "tools/tensorflow/cost/card.h"
 
 namespace placelab {
 

@@ -1,6 +1,6 @@
+#include "core/cost/kernel_time.h"
 #include "core/cost/machine.h"
 #include "core/cost/op_time.h"
-#include "tools/tensorflow/cost/kernel_time.h"
 #include "tools/tensorflow/cost/kernels.h"
 
 namespace placelab {

@@ -1,7 +1,7 @@
 // Grappler's layout optimizer gives cuDNN's ops the layout that the card prefers. It carries that
 // through elementwise ops, and transposes wherever any other op needs the layout that was written.
+#include "core/cost/kernel_time.h"
 #include "core/ops/work.h"
-#include "tools/tensorflow/cost/kernel_time.h"
 #include "tools/tensorflow/cost/kernels.h"
 
 namespace placelab {

@@ -1,5 +1,5 @@
+#include "core/ops/refusals.h"
 #include "core/ops/work.h"
-#include "tools/tensorflow/ops/refusals.h"
 #include "tools/tensorflow/passes/passes.h"
 #include "tools/tensorflow/passes/site_view.h"
 

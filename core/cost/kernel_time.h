@@ -1,0 +1,23 @@
+// Internal. How long the kernels of TensorFlow, XLA, cuBLAS and cuDNN take.
+#pragma once
+
+#include "core/cost/card.h"
+#include "core/ops/work.h"
+
+namespace placelab {
+
+/// On the GPU's own clock. `compiled` is for a kernel in an XLA cluster. The card must have a GPU.
+double kernel_us(const OpCost& cost, const Card& card, bool compiled);
+/// What the host spends on starting it.
+double launch_us(const OpCost& cost, const Card& card, bool compiled);
+/// What TensorFlow's executor spends on any node, on any device. Assumed.
+inline constexpr double kExecutorUs = 0.4;
+
+/// 0 if the card's tensor cores do not take that type.
+double tensor_gflops(DType dtype, const Card& card);
+/// Whether cuDNN's kernels, which want their own layout, do it.
+bool is_cudnn_image_op(const OpCost& cost);
+/// Whether published timings stand behind its time, and not only its FLOPs and bytes.
+bool is_fitted_kernel(const OpCost& cost);
+
+}  // namespace placelab

@@ -1,0 +1,43 @@
+// Random numbers, but for RandomStandardNormal, which the runtime runs.
+#include "core/ops/families.h"
+
+namespace placelab::records {
+
+void add_random(Records& records) {
+  records.add(
+      "RandomUniform RandomUniformInt StatelessRandomUniform StatelessRandomUniformV2 "
+      "StatelessRandomUniformInt StatelessRandomUniformIntV2",
+      spelled_by<0>, {kRandomNumbers, Family::transcendental, draw<4>});
+  records.add(
+      "TruncatedNormal StatelessRandomNormal StatelessRandomNormalV2 StatelessTruncatedNormal "
+      "StatelessTruncatedNormalV2",
+      spelled_by<0>, {kRandomNumbers, Family::transcendental, draw<25>});
+  records.add(
+      "StatelessRandomGammaV2 StatelessRandomGammaV3 StatelessRandomPoisson "
+      "StatelessRandomBinomial StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 "
+      "ParameterizedTruncatedNormal StatelessParameterizedTruncatedNormal",
+      spelled_by<0>);
+  records.add("RandomGamma RandomPoissonV2", [](const Op& op) {
+    const Shape draws = op.spelled(0);
+    need(draws.has_rank());
+    op.set(joined({draws.begin(), draws.end()}, op.dims(1)));
+  });
+  records.add("StatelessRandomGetAlg", scalars);
+  records.add("RngReadAndSkip", [](const Op& op) { op.set({3}); });
+  records.add("StatelessRandomGetKeyCounter", [](const Op& op) {
+    op.set({1}, 0);
+    op.set({2}, 1);
+  });
+  records.add("RandomShuffle StatelessShuffle", like<0>);
+  records.add("Multinomial StatelessMultinomial",
+              [](const Op& op) { op.set({op.dims(0, 2)[0], op.scalar(1)}); });
+  records.add(
+      "LogUniformCandidateSampler UniformCandidateSampler FixedUnigramCandidateSampler "
+      "LearnedUnigramCandidateSampler AllCandidateSampler",
+      [](const Op& op) {
+        for (const int port : {0, 2}) op.set({op.number("num_sampled")}, port);
+        op.out(1).shape = op.in(0).shape;
+      });
+}
+
+}  // namespace placelab::records
