@@ -2,6 +2,8 @@
 // step that has not multiplied its loss by that then stops learning.
 #include "tools/analysis/mixed_precision.h"
 
+#include "core/base/text.h"
+
 namespace placelab {
 namespace {
 
@@ -33,6 +35,7 @@ std::string loss_scaling_steps(const PlacedModel& model) {
   if (live.has_own_optimizer)
     steps =
         "Wrap each optimizer that compile() does not get in mixed_precision.LossScaleOptimizer. ";
+  if (live.scales_loss) return std::string(trimmed(steps));
   if (live.keras.first == 2)
     return steps +
            "Inside the tape, call optimizer.get_scaled_loss(loss), and pass its gradients through "

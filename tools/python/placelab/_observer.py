@@ -66,7 +66,9 @@ class Observer:
         """By id, the recurrent layers that ran as a loop, and whether each had a mask."""
 
     def _layer(self, keras: Any, layer: Any, /, *_: Any, **__: Any) -> None:
-        self._keep(layer)
+        # The caller's own objects may hold on to the weights of a layer that their function builds.
+        if layer.built:
+            self._keep(layer)
         self.keras = self.keras or keras
         is_stock = type(layer).__module__.startswith(keras.__name__ + ".")
         self.has_own_layers |= not is_stock or isinstance(layer, keras.layers.Lambda)

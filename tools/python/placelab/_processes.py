@@ -24,15 +24,18 @@ def end_with_parent() -> None:
 def descendants(root: int, but: Collection[int] = ()) -> list[int]:
     """Those that still run, parents first. It leaves out `but`, and all that descend from those."""
     children: dict[int, list[int]] = {}
+    ended = set()  # While its other threads end, such a process still has its children.
     for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):  # It has just ended.
+        with contextlib.suppress(OSError):  # It has just gone.
             state, parent = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:2]
-            if state != b"Z" and int(folder.name) not in but:
+            if state == b"Z":
+                ended.add(int(folder.name))
+            if int(folder.name) not in but:
                 children.setdefault(int(parent), []).append(int(folder.name))
     found = list(children.get(root, []))
     for process in found:
         found += children.get(process, [])
-    return found
+    return [process for process in found if process not in ended]
 
 
 def only_tidies(process: int) -> bool:

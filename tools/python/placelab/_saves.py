@@ -1,18 +1,17 @@
 """Keeps a watched script from saving over, or deleting, the user's models and checkpoints.
 
-Before training starts, a save that would replace one goes to a shadow folder, from which the script
-also reads it back. Afterwards the kernel refuses every write, and this only passes over saves and
-plots, so that they do not end the script.
+Before training starts, a save that would replace one goes to the shadow, from which the script also
+reads it back. Afterwards the kernel refuses every write, and this only passes over saves and
+Python's own writes, so that they do not end the script.
 """
 
 import builtins
 import contextlib
 import functools
-import glob
 import inspect
 import io
 import os
-import re
+import pkgutil
 import shutil
 import sys
 from collections.abc import Callable
@@ -23,21 +22,30 @@ import h5py
 import tensorflow as tf
 
 from placelab._observer import libraries, owners
+from placelab._shadow import Shadow, as_path
 
-MODEL = re.compile(
-    r"(^checkpoint|\.(keras|h5|hdf5?|pb|tflite|onnx|ckpt|index|meta|data-\d+-of-\d+|weights|model"
-    r"|pkl|pickle|joblib|sav|np[yz]|safetensors|pth?))$",
-    re.IGNORECASE,
-)
-PLOT = re.compile(r"\.(png|jpe?g|gif|svg|pdf|eps)$", re.IGNORECASE)
-PATH_PARAMETERS = {"filepath", "export_dir", "file_prefix", "save_path"}
+PATH_PARAMETERS = {"filepath", "export_dir", "file_prefix", "save_path", "ckpt_dir_or_file"}
 Hook = Callable[..., Any]
 """It gets the original, and then that one's arguments."""
 
 
-def as_path(given: Any) -> Path | None:
-    is_path = isinstance(given, str | bytes | os.PathLike)
-    return Path(os.path.realpath(os.fsdecode(given))) if is_path else None
+class HookedBuiltin:
+    """As a built-in function does, it pickles by name, and is no method where a class keeps it."""
+
+    def __init__(self, original: Any, hook: Hook) -> None:
+        functools.update_wrapper(self, original)
+        self._original, self._hook = original, hook
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._hook(self._original, *args, **kwargs)
+
+    def __reduce__(self) -> Any:
+        module = (
+            "io"
+            if self._original.__name__ == "open" and self._original.__module__ != "posix"
+            else "os"
+        )
+        return pkgutil.resolve_name, (f"{module}:{self._original.__name__}",)
 
 
 def hooked(original: Any, hook: Hook) -> Any:
@@ -45,9 +53,9 @@ def hooked(original: Any, hook: Hook) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         return hook(original, *args, **kwargs)
 
-    vars(call)["autograph_info__"] = None
-    # A built-in function does not become a method where a class keeps it.
-    return staticmethod(call) if inspect.isbuiltin(original) else call
+    wrapper = HookedBuiltin(original, hook) if inspect.isbuiltin(original) else call
+    vars(wrapper)["autograph_info__"] = None
+    return wrapper
 
 
 def bind(function: Any, args: Any, kwargs: Any) -> tuple[inspect.BoundArguments, str]:
@@ -59,81 +67,30 @@ def bind(function: Any, args: Any, kwargs: Any) -> tuple[inspect.BoundArguments,
 class Saves:
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
-        self._made: set[Path] = set()  # Files, folders and prefixes that this run has started.
-        self._spared: set[Path] = set()  # Folders that the script believes it has deleted.
-        self._passed: set[Path | None] = set()
+        self._shadow = Shadow(scratch)
+        self._passed: dict[Path | None, Path | None] = {}  # Once sealed, with what was written.
         self.gate: int | None = None
         """Set once the process is sealed: the descriptor through which it can still open files."""
         self.last_model: Any = None
         """What the script gets if it loads a file that training would have written."""
-
-    def _shadow(self, path: Path) -> Path:
-        return self._scratch / "shadow" / path.relative_to("/")
-
-    def _is_users(self, path: Path) -> bool:
-        if path.is_relative_to(self._scratch) or self._made & {path, *path.parents}:
-            return False
-        return any(map(self._is_users, path.iterdir())) if path.is_dir() else path.is_file()
-
-    def _holds_model(self, path: Path | None) -> bool:
-        if path is None or not path.is_dir():
-            return bool(path and MODEL.search(path.name) and self._is_users(path))
-        return any(self._holds_model(file) for file in path.rglob("*") if not file.is_dir())
-
-    def _shadowed(self, path: Path) -> str:
-        self._shadow(path).parent.mkdir(parents=True, exist_ok=True)
-        return str(self._shadow(path))
-
-    def _to_write(self, given: Any) -> Any:
-        """Where a file that is written from its start goes."""
-        path = as_path(given)
-        if path is None or not MODEL.search(path.name):
-            return given
-        if self._is_users(path):
-            return self._shadowed(path)
-        self._made.add(path)
-        return given
-
-    def _to_save(self, given: Any) -> Any:
-        """The same for a saver, to which a path may be a folder or a checkpoint's prefix."""
-        path = as_path(given)
-        if path is None or path.is_relative_to(self._scratch):
-            return given
-        written = [path]
-        if path.suffix not in (".keras", ".h5"):
-            written += [
-                path.parent / "checkpoint",
-                *path.parent.glob(glob.escape(path.name) + "[.-]*"),
-            ]
-        if "://" in os.fsdecode(given) or any(map(self._is_users, written)):
-            return self._shadowed(path)
-        self._made.update(written)
-        return given
-
-    def _to_read(self, given: Any) -> Any:
-        if not (self._scratch / "shadow").exists() or (path := as_path(given)) is None:
-            return given
-        shadow = self._shadow(path)
-        marks = [shadow, shadow / "saved_model.pb", Path(f"{shadow}.index")]
-        return str(shadow) if any(mark.is_file() for mark in marks) else given
 
     # Savers and loaders.
 
     def _save(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         bound, name = bind(original, args, kwargs)
         if self.gate is not None:
-            self._passed.add(as_path(bound.arguments.get(name)))
+            self._passed[as_path(bound.arguments.get(name))] = None
             saved = next(iter(bound.arguments.values()))
             self.last_model = saved if hasattr(saved, "layers") else self.last_model
             return bound.arguments.get(name)
         if name:
-            bound.arguments[name] = self._to_save(bound.arguments[name])
+            bound.arguments[name] = self._shadow.to_save(bound.arguments[name])
         return original(*bound.args, **bound.kwargs)
 
     def _save_next(self, original: Any, manager: Any, /, *args: Any, **kwargs: Any) -> Any:
         """A CheckpointManager also deletes the oldest."""
         prefix = str(Path(manager.directory, "ckpt"))
-        if self.gate is None and self._to_save(prefix) == prefix:
+        if self.gate is None and self._shadow.to_save(prefix) == prefix:
             return original(manager, *args, **kwargs)
         return manager.checkpoint.save(prefix)
 
@@ -146,7 +103,7 @@ class Saves:
             if original.__name__ == "load_model" and self.last_model is not None:
                 return self.last_model
         if name:
-            bound.arguments[name] = self._to_read(bound.arguments[name])
+            bound.arguments[name] = self._shadow.to_read(bound.arguments[name])
         return original(*bound.args, **bound.kwargs)
 
     def _once_sealed(self, instead: Callable[[], Any]) -> Hook:
@@ -157,23 +114,39 @@ class Saves:
 
     # Files.
 
+    def _place_for(self, given: Any, mode: str) -> Any:
+        """Before the process is sealed."""
+        is_anew = "w" in mode or (
+            "r" not in mode and (path := as_path(given)) and self._shadow.is_spared(path)
+        )
+        return self._shadow.to_write(given) if is_anew else self._shadow.to_read(given)
+
     def _open(self, original: Any, /, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if "w" not in mode:
-            return original(self._to_read(file), mode, *args, **kwargs)
         if self.gate is None:
-            return original(self._to_write(file), mode, *args, **kwargs)
-        name = str(as_path(file))
-        if name == os.devnull or MODEL.search(name) or PLOT.search(name):
-            file = os.open(self._scratch / "passed", os.O_RDWR | os.O_CREAT | os.O_TRUNC)
-        return original(file, mode, *args, **kwargs)
+            return original(self._place_for(file, mode), mode, *args, **kwargs)
+        path = as_path(file)
+        if path is None or kwargs.get("opener"):
+            return original(file, mode, *args, **kwargs)
+        if "r" in mode and not self._passed.get(path):
+            return original(self._shadow.to_read(file), mode, *args, **kwargs)
+        stand_in = self._passed.get(path) or self._scratch / f"passed-{len(self._passed)}"
+        self._passed[path] = stand_in
+        return original(
+            stand_in,
+            mode,
+            *args,
+            **{**kwargs, "opener": lambda name, flags: os.open(name, flags, 0o600)},
+        )
 
     def _open_object(
         self, original: Any, thing: Any, /, name: Any, mode: str = "r", *args: Any, **kwargs: Any
     ) -> None:
-        may_move = self.gate is None and "w" in mode
-        original(
-            thing, (self._to_write if may_move else self._to_read)(name), mode, *args, **kwargs
-        )
+        place = self._place_for(name, mode if self.gate is None else "r")
+        original(thing, place, mode, *args, **kwargs)
+
+    def _write_file(self, original: Any, /, filename: Any, *args: Any, **kwargs: Any) -> Any:
+        place = self._place_for(filename, "w") if self.gate is None else filename
+        return original(place, *args, **kwargs)
 
     def _open_descriptor(self, original: Any, /, path: Any, *args: Any, **kwargs: Any) -> Any:
         """AutoGraph needs temporary files."""
@@ -186,25 +159,37 @@ class Saves:
     def _delete(self, original: Any, /, path: Any, *args: Any, **kwargs: Any) -> Any:
         real = None if kwargs.get("dir_fd") else as_path(path)
         if real and not Path(os.fsdecode(path)).is_symlink():
-            if self._holds_model(real):
-                return self._spared.add(real)
-            if self.gate is not None and real.is_relative_to(self._scratch):
+            if self._shadow.holds_model(real) or (
+                self._shadow.is_spared(real) and not real.exists()
+            ):
+                return self._shadow.spare(real)
+            if self.gate is not None and (
+                real.is_relative_to(self._scratch) or real in self._passed
+            ):
                 return None
         return original(path, *args, **kwargs)
 
     def _move(self, original: Any, /, src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
-        if self.gate is None and (path := as_path(dst)) and path.is_file():
-            target = self._to_write(dst)
-            if target is not dst:  # The shadow may be on another file system.
-                shutil.copyfile(src, target)
-                return None if original.__name__.startswith("copy") else Path(src).unlink()
-        return original(src, dst, *args, **kwargs)
+        source, target = as_path(src), as_path(dst)
+        if self.gate is not None or source is None or target is None:
+            return original(src, dst, *args, **kwargs)
+        copies = original.__name__.startswith("copy")
+        if (
+            not copies
+            and not Path(os.fsdecode(src)).is_symlink()
+            and self._shadow.holds_model(source)
+        ):
+            return self._shadow.spare(source, target)
+        if target.is_dir() and self._shadow.is_spared(target):
+            return None
+        if (place := self._shadow.to_write(dst)) is dst:
+            return original(self._shadow.to_read(src) if copies else src, dst, *args, **kwargs)
+        shutil.copyfile(src, place)  # The shadow may be on another file system.
+        return None if copies else source.unlink()
 
     def _make_folder(self, original: Any, /, path: Any, *args: Any, **kwargs: Any) -> None:
         real = as_path(path)
-        if self.gate is None and not (
-            real and real.exists() and self._spared & {real, *real.parents}
-        ):
+        if self.gate is None and not (real and real.exists() and self._shadow.is_spared(real)):
             original(path, *args, **kwargs)
 
     def install(self) -> None:
@@ -219,6 +204,8 @@ class Saves:
             *((each, self._move) for each in (os.rename, os.replace, gfile.rename, gfile.copy)),
             (tf.saved_model.save, self._save),
             (tf.saved_model.load, self._load),
+            (tf.train.load_checkpoint, self._load),
+            (tf.io.write_file, self._write_file),
             (tf.summary.create_file_writer, self._once_sealed(tf.summary.create_noop_writer)),
         ]
         checkpoints, models = [tf.train.Checkpoint, v1.train.Checkpoint], []

@@ -19,6 +19,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
@@ -37,6 +38,7 @@ STEPS = {
     **{"predict": "predict", "predict_on_batch": "predict"},
 }
 UNUSED_DESCRIPTOR = 900
+PATIENCE_S = 30  # For a loop that may be waiting for a loss that never falls.
 
 
 class Step(NamedTuple):
@@ -72,7 +74,10 @@ class Watcher:
             threading.local()
         )  # It has `is_tracing` while we trace, and the script does not.
         self._called: dict[str, None] = {}
-        self._trainers: dict[int, Any] = {}  # The tf.functions that train, by id.
+        # By id, the tf.functions that train, each with its optimizers.
+        self._trainers: dict[int, tuple[Any, list[Any]]] = {}
+        self._has_gradients = False
+        self._deadline = float("inf")
         self._training_line: str | None = None
         self._first: tuple[Call, Model] | None = None
 
@@ -148,7 +153,7 @@ class Watcher:
 
     def _how_it_trains(self) -> str:
         where = self._training_line and f" in {self._training_line}"
-        return f"the script takes gradients{where} outside fit and its own tf.functions"
+        return f"the script trains{where}, outside fit and its own tf.functions"
 
     def _report_end(self) -> None:
         if self._is_child():
@@ -191,7 +196,10 @@ class Watcher:
     def _pass_over(self, call: Call) -> None:
         if self._first is None:
             self._first = call, self._record(call)
+            self._deadline = time.monotonic() + PATIENCE_S
         self._start_training(call.line)
+        if time.monotonic() > self._deadline:
+            self._cut_short(f"it was still training after {PATIENCE_S} seconds")
 
     # Hooks.
 
@@ -229,7 +237,7 @@ class Watcher:
             with self._tracing(), observer.observing(function):
                 trace()
             if observer.trains:
-                self._trainers[id(function)] = function
+                self._trainers[id(function)] = function, observer.optimizers
         return id(function) in self._trainers
 
     def _at_function_call(self, original: Any) -> Any:
@@ -261,6 +269,8 @@ class Watcher:
             if self._wants(name, is_training=True):
                 self._stop_at(call)
             self._pass_over(call)
+            for optimizer in self._trainers[id(function)][1]:  # A loop may count on that.
+                optimizer.iterations.assign_add(1)
             return _made_up.function_result(trace())
 
         return hook
@@ -268,7 +278,10 @@ class Watcher:
     def _at_gradients(self, _tape: Any, /, target: Any, sources: Any, *_: Any, **__: Any) -> None:
         from placelab._observer import has_weights
 
-        if has_weights(sources):
+        self._has_gradients |= has_weights(sources) and not self._is_tracing()
+
+    def _at_assignment(self, *_: Any, **__: Any) -> None:
+        if self._has_gradients:
             self._at_update()
 
     def _at_update(self, *_: Any, **__: Any) -> None:
@@ -280,6 +293,7 @@ class Watcher:
 
     def install(self) -> None:
         import tensorflow as tf
+        from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
         from placelab import _hooks
         from placelab._observer import before, libraries, optimizer_classes, owners
@@ -291,6 +305,10 @@ class Watcher:
         hooks: list[tuple[Any, list[Any], str, Callable[[Any], Any]]] = [
             (tf, [type(tf.function(print))], "__call__", self._at_function_call),
             (tf, [tf.GradientTape], "gradient", before(self._at_gradients)),
+            *(
+                (tf, [ResourceVariable], name, before(self._at_assignment))
+                for name in ("assign", "assign_add", "assign_sub")
+            ),
             (tf, [tf.compat.v1.train.Optimizer], "apply_gradients", before(self._at_update)),
         ]
         for keras in libraries():

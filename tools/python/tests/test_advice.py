@@ -98,6 +98,14 @@ def test_keras_2_has_other_names_for_loss_scaling():
     result = placelab.explain(lambda x, y: step_on(model, optimizer, x, y), *LARGE, machine="t4")
     advice = fix_of(result, "no_mixed_precision")
     assert "tf_keras.mixed_precision" in advice and "get_unscaled_gradients" in advice
+
+    def minimizing(x, y):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(x) - y) ** 2)
+        optimizer.minimize(loss, model.trainable_weights, tape=tape)
+
+    advice = fix_of(placelab.explain(minimizing, *LARGE, machine="t4"), "no_mixed_precision")
+    assert "LossScaleOptimizer" in advice and "get_scaled_loss" not in advice
     model.compile("sgd", "mse")
     assert "scaled" not in fix_of(
         placelab.explain(model, *LARGE, machine="t4"), "no_mixed_precision"

@@ -110,6 +110,48 @@ model.fit(x, y)
     assert "training step" in watch(project, START + SAVES + reads, made=["cache.txt"])[0]
 
 
+def test_a_model_is_not_lost_by_way_of_another_name(project):
+    script = """
+os.rename("best.keras", "best.keras.bak")
+assert open("best.keras.bak").read() == "a week of training"
+model.save("best.keras")
+os.remove("best.keras.bak")
+os.rename("checkpoints", "older")
+os.makedirs("checkpoints")
+shutil.rmtree("older")
+os.remove("model.pkl")
+open("model.pkl", "ab").write(b"more")
+tf.io.write_file("weights.npy", "other")
+model.fit(x, y)
+"""
+    watch(project, START + script)
+
+
+def test_data_is_written_as_without_watch(project):
+    np.save(project / "features.npy", [1])
+    (project / "train.py").write_text(f"""{START}
+import multiprocessing, tempfile
+np.save("features.npy", [2])
+name = tempfile.mkstemp(".npy", dir=".")[1]
+np.save(name, [3])
+os.replace(name, "more.npy")
+with tempfile.NamedTemporaryFile(suffix=".keras", dir=".", delete=False) as file:
+    model.save(file.name)
+shutil.move(file.name, "new.keras")
+pickle.loads(pickle.dumps(os.remove))("log.csv")
+with tf.GradientTape() as tape:
+    loss = model(x)
+assert None not in tape.gradient(loss, model.trainable_weights)
+subprocess.run(["touch", "checked"], check=True)
+model.fit(x, y)
+""")
+    process = start(project, (project / "train.py").read_text())
+    assert "training step" in process.communicate()[0]
+    assert [np.load(project / name)[0] for name in ("features.npy", "more.npy")] == [2, 3]
+    assert keras.saving.load_model(project / "new.keras").count_params() == 15
+    assert not (project / "log.csv").exists()
+
+
 def test_a_finally_saves_over_nothing(project):
     script = f"""{START}
 try:
@@ -135,7 +177,7 @@ model.fit(x, y)
 
 def test_an_eager_loop_saves_nothing_and_is_named(project):
     log = watch(project, START + EAGER + SAVES, status=2)[1]
-    assert "takes gradients in train.py:10" in log and "tf.function" in log
+    assert "trains in train.py:10" in log and "tf.function" in log
 
 
 def test_a_session_saves_nothing(project):
@@ -149,7 +191,7 @@ with tf.Session() as session:
     session.run(step)
     tf.train.Saver().save(session, "checkpoints/ckpt", global_step=1)
 """
-    assert "takes gradients" in watch(project, script, status=2)[1]
+    assert "trains in train.py" in watch(project, script, status=2)[1]
 
 
 def test_keras_2_saves_over_nothing(project):
@@ -172,6 +214,10 @@ assert float(step(x)["loss"]) == 0 and (model.get_weights()[0] == before).all()
 {SAVES}
 os.makedirs("plots")
 open("plots/loss.png", "wb").write(b"a plot")
+print("made up", file=open("log.csv", "a"), flush=True)
+assert open("log.csv").read() == "made up\\n"
+while model.optimizer.iterations < 20:
+    step(x)
 model.load_weights("never-written.weights.h5")
 keras.saving.load_model("best.keras").predict(x)
 """
@@ -204,7 +250,7 @@ attempts = [
     lambda: tf.raw_ops.SaveV2(prefix="checkpoints/ckpt-1", tensor_names=["v"],
         shape_and_slices=[""], tensors=[1.0]),
     lambda: h5py.File("best.h5", "w"),
-    lambda: early.submit(open, "log.csv", "w").result(),
+    lambda: early.submit(os.open, "log.csv", os.O_WRONLY).result(),
     lambda: os.truncate("log.csv", 0),
     lambda: os.rename("log.csv", "moved.csv"),
     lambda: os.remove("log.csv"),
@@ -221,7 +267,7 @@ for number, attempt in enumerate(attempts):
         continue
     sys.exit(f"attempt {{number}} went through")
 assert os.system("rm log.csv") != 0 and ctypes.CDLL(None).unlink(b"log.csv") != 0
-open("results.txt", "w")
+os.remove("log.csv")
 model.predict(x)
 """
         answer = json.loads(watch(project, script, "--at", "predict", "--json")[0])
