@@ -36,6 +36,8 @@ class Target {
   const Catalog& catalog() const { return *catalog_; }
   /// The types that are present, the most preferred first.
   const std::vector<Symbol>& types() const { return types_; }
+  /// Or any other device that is no CPU.
+  bool has_gpu() const { return types_.size() > 1; }
   int type_index(DeviceId device) const { return type_indices_[device]; }
   bool is_cpu(DeviceId device) const { return devices_[device].type == devices_[0].type; }
   /// "GPU:0", or "CPU:0" for kHostMemory.

@@ -24,9 +24,10 @@ const std::vector<Batches::Point>& Batches::add_own(PricedStep& price) {
 
 bool Batches::add(std::int64_t batch) {
   if (!is_open_) {
-    const auto& reopen = model_.options.live.open_batch;
-    if (auto found = reopen && !model_.has_open_batch() ? reopen() : std::nullopt)
-      reopened_.emplace(std::move(found->first));
+    const auto& trace_again = model_.options.live.trace_again;
+    if (auto found = trace_again && !model_.has_open_batch() ? trace_again({.opens_batch = true})
+                                                             : std::nullopt)
+      reopened_.emplace(std::move(*found));
     is_open_ = own_ && (reopened_ || model_.has_open_batch());
   }
   if (!*is_open_) return false;

@@ -33,13 +33,22 @@ inline bool is_16_bit(const Node& node) {
   return !node.outputs.empty() && to_string(node.outputs[0].dtype).ends_with("float16");
 }
 
-/// Adds it as advice: a warning if it costs enough, or if its cost is not known and it looks large.
-inline void advise(Report& report, Finding finding, bool looks_large) {
+/// Makes it a warning if it costs enough, or if its cost is not known and it looks large.
+inline Finding weighed(const Report& report, Finding finding, bool looks_large) {
   const bool matters =
       finding.cost_us ? share_of(report, *finding.cost_us) >= kWorthAWarning : looks_large;
   finding.severity = matters ? Severity::warning : Severity::note;
-  finding.is_advice = true;
-  report.findings.push_back(std::move(finding));
+  return finding;
+}
+
+/// Gives a finding on layers the nodes that work for those, and their cost.
+inline void add_nodes_of_layers(const Report& report, Finding& finding) {
+  const PlacedModel& model = *report.model;
+  finding.nodes = model.running([&](NodeId id) {
+    return does_work(model.node(id)) &&
+           has(finding.layers, std::string(model.layers().of(id).name));
+  });
+  if (!finding.nodes.empty()) finding.cost_us = cost_of(report, finding.nodes);
 }
 
 }  // namespace placelab

@@ -83,7 +83,7 @@ double spread_of(const PricedStep& price, const Placement& placement, const Card
   // The rest is the host's time, and no published step is ruled by that.
   extrapolated_us += std::max(0.0, price.time_us - gpu_us - copying_us);
   const double share = price.time_us > 0 ? std::min(1.0, extrapolated_us / price.time_us) : 1;
-  const bool has_gpu = placement.target.types().size() > 1;
+  const bool has_gpu = placement.target.has_gpu();
   return std::hypot(card.spread, share * kExtrapolatedSpread,
                     !has_gpu || card.basis == Card::Basis::steps ? 0
                     : card.basis == Card::Basis::kernels         ? kUnmeasuredCardSpread

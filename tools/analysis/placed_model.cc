@@ -1,5 +1,7 @@
 #include "tools/analysis/placed_model.h"
 
+#include <unordered_set>
+
 #include "tools/tensorflow/cost/kernels.h"
 #include "tools/tensorflow/passes/passes.h"
 
@@ -38,6 +40,32 @@ PlacedModel::PlacedModel(const ModelFile& file, const ModelOptions& options, con
   }
   collect(plan.main, *this);
   remapped = remap(placement, plan, options.grappler);
+}
+
+std::int64_t PlacedModel::gpus_needed() const {
+  std::unordered_set<Symbol, Symbol::Hash> requests;
+  // A function's requests are softened, so the file does not need what they name.
+  for (const NodeId id : placement.graph.sites[0].nodes)
+    requests.insert(placement.graph.nodes[id].device);
+  for (const Problem& problem : placement.problems) {
+    const DeviceName request = DeviceName::request(placement.graph.nodes[problem.node].device);
+    if (!placement.target.matching(request.task_only()).empty())
+      requests.insert(placement.graph.nodes[problem.node].device);
+  }
+  std::int64_t needed = 0;
+  for (const Symbol text : requests) {
+    const DeviceName request = DeviceName::request(text);
+    const DeviceName gpu{.type = Symbol("GPU"), .id = request.id};
+    if (request.type == "GPU" && placement.target.matching(gpu).empty())
+      needed = std::max({needed, std::int64_t{request.id} + 1, std::int64_t{1}});
+  }
+  return needed;
+}
+
+bool PlacedModel::soft_would_place() const {
+  return !placed() && !options.soft &&
+         place(imported.graph, placement.target, {.soft = true, .entry = place_options().entry})
+             .problems.empty();
 }
 
 bool PlacedModel::has_open_batch() const {

@@ -46,6 +46,12 @@ struct PlacedModel {
                : "soft placement in functions and strict placement outside them";
   }
   bool on_cpu(NodeId id) const { return placement.target.is_cpu(placement.nodes[id].device); }
+  /// Whether it asked for a device, and got another.
+  bool is_overruled(NodeId id) const {
+    const Symbol request = node(id).device;
+    return !request.empty() && !DeviceName::request(request).matches(
+                                   placement.target.devices()[placement.nodes[id].device]);
+  }
   /// Those of the step that run, and pass the test.
   template <class Test>
   std::vector<NodeId> running(const Test& test) const {
@@ -53,6 +59,10 @@ struct PlacedModel {
     std::erase_if(found, [&](NodeId id) { return !runs(id) || !test(id); });
     return found;
   }
+  /// 0 unless the file names a GPU past the target's last.
+  std::int64_t gpus_needed() const;
+  /// For a model that is not placed.
+  bool soft_would_place() const;
   /// Whether options.batch has filled in some input.
   bool has_open_batch() const;
   /// The batch that the step really has. Empty if it has none, or its inputs have several.

@@ -17,7 +17,7 @@ std::vector<Total> slowest_first(const std::map<Key, Total>& totals) {
 
 // A host's profile is made from two kinds of op.
 bool is_fitted(const OpCost& cost, const Card& card, const Target& target) {
-  if (card.gpu && target.types().size() > 1)
+  if (card.gpu && target.has_gpu())
     return is_fitted_kernel(cost) &&
            !has<std::string>(card.gpu->assumed,
                              cost.family == Family::matmul ? "float32_gflops" : "gb_per_s");
@@ -100,13 +100,8 @@ void add_copies(Breakdown& result, const PlacedModel& model, const StepTasks& st
   }
 }
 
-// A finding for each op, with its costliest node first.
-void find_cpu_work(Report& report) {
-  struct Work {
-    double time_us = 0;
-    std::string title;
-    std::vector<NodeId> nodes;
-  };
+void add_host_work(Report& report) {
+  using Work = Breakdown::HostWork;
   const Placement& placement = report.model->placement;
   const std::vector<Breakdown::Total>& totals = report.price->nodes;
   const auto cost_us = [&](NodeId id) { return totals[id].time_us + report.price->copying_us[id]; };
@@ -124,9 +119,7 @@ void find_cpu_work(Report& report) {
     work.nodes.push_back(id);
     if (cost_us(id) > cost_us(work.nodes[0])) std::swap(work.nodes.front(), work.nodes.back());
   }
-  for (const auto& [time_us, title, nodes] : slowest_first(ops))
-    report.details.push_back(
-        {.code = kCpuWork, .title = title, .nodes = nodes, .cost_us = time_us});
+  report.price->host_work = slowest_first(ops);
 }
 
 double share_of_known_shapes(const PlacedModel& model) {
@@ -144,7 +137,7 @@ double share_of_known_shapes(const PlacedModel& model) {
 
 void break_down(Report& report, const PricedStep& price, const Card& card) {
   const PlacedModel& model = *report.model;
-  const bool has_gpu = card.gpu && model.placement.target.types().size() > 1;
+  const bool has_gpu = card.gpu && model.placement.target.has_gpu();
   Breakdown& result =
       report.price.emplace(Breakdown{price, card.name, has_gpu ? card.gpu->name : "", price.time_us,
                                      share_of_known_shapes(model)});
@@ -152,7 +145,7 @@ void break_down(Report& report, const PricedStep& price, const Card& card) {
   add_ops(result, model.placement, price, card);
   add_peaks(result, price, simulator);
   add_copies(result, model, price.step, simulator);
-  if (model.placement.target.types().size() > 1) find_cpu_work(report);
+  if (model.placement.target.has_gpu()) add_host_work(report);
   if (has_gpu) result.mismatch = build_mismatch(card, model.placement.target);
   result.assumptions = list_assumptions(model, price, card, result);
 }

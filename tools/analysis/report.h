@@ -54,6 +54,13 @@ struct Breakdown : Certainty {
     NodeId consumer = kNoNode;
   };
 
+  /// The nodes of one op that the host runs, the costliest first.
+  struct HostWork {
+    double time_us = 0;  ///< With their copies.
+    std::string op;
+    std::vector<NodeId> nodes;
+  };
+
   std::string profile;
   std::string card;  ///< Empty if the target has no GPU.
   double time_us = 0;
@@ -61,6 +68,7 @@ struct Breakdown : Certainty {
   std::vector<Peak> peaks;
   std::vector<OpFamily> families;   ///< The slowest first.
   std::vector<Transfer> transfers;  ///< The same.
+  std::vector<HostWork> host_work;  ///< The same. Empty if the target has no GPU.
   std::vector<Total> nodes;         ///< By flat node.
   std::vector<double> copying_us;   ///< By flat node: the copies that its being on the host makes.
   std::vector<double> copies_us;    ///< For each of the model's copies, once.
@@ -72,6 +80,15 @@ struct Alternatives {
   Score tensorflow;
   std::optional<Score> cpu;  ///< Empty if an op has no CPU kernel, or nothing was compared.
   Score best;
+};
+
+/// Nodes that are better off on another device.
+struct Move {
+  std::vector<NodeId> nodes;
+  DeviceId device = kNoDevice;
+  std::string advice;
+  std::optional<double> gain_us;
+  std::string gain;  ///< A sentence, if the move was priced by itself.
 };
 
 struct FieldChange {
@@ -93,7 +110,7 @@ struct Difference {
 };
 
 struct Report {
-  enum class Command : std::uint8_t { explain, fix, optimize };
+  enum class Command : std::uint8_t { explain, fix, optimize, fit };
 
   Command command = Command::explain;
   /// With the edits, if there are any. Everything below refers to it.
@@ -101,7 +118,6 @@ struct Report {
   Edits edits;
   std::string verdict;            ///< The answer, in one or two sentences.
   std::vector<Finding> findings;  ///< The worst first.
-  std::vector<Finding> details;   ///< Facts about nodes, which are no verdict on them.
   std::int64_t gpus_needed = 0;   ///< If the file names more than the target has.
   bool soft_would_place = false;  ///< If it is not placed.
 
@@ -109,6 +125,7 @@ struct Report {
   std::optional<NodeTrace> trace;
   std::optional<Breakdown> price;
   std::optional<Alternatives> comparison;
+  std::vector<Move> moves;
   std::vector<FieldChange> changes;
   std::optional<WrittenCopy> output;
   std::optional<std::vector<Difference>> differences;  ///< From a baseline.
@@ -119,7 +136,7 @@ struct Report {
   /// The same, given enough memory.
   bool runs_if_it_fits() const {
     return std::ranges::all_of(with(Severity::error),
-                               [](const Finding* error) { return error->code == kOutOfMemory; });
+                               [](const Finding* error) { return error->code == "out_of_memory"; });
   }
   /// A sentence, for a model that is not placed.
   const char* on_soft_placement() const {
@@ -131,13 +148,11 @@ struct Report {
     return !differences || std::none_of(differences->begin(), differences->end(),
                                         [](const Difference& each) { return each.is_worse; });
   }
-  /// Findings or details, in order.
+  bool has_finding(std::string_view code) const { return !with(code).empty(); }
   std::vector<const Finding*> with(std::string_view code) const {
     std::vector<const Finding*> found;
-    for (const auto* list : {&findings, &details}) {
-      for (const Finding& finding : *list) {
-        if (finding.code == code) found.push_back(&finding);
-      }
+    for (const Finding& finding : findings) {
+      if (finding.code == code) found.push_back(&finding);
     }
     return found;
   }
@@ -146,12 +161,6 @@ struct Report {
     for (const Finding& finding : findings) {
       if (finding.severity == severity) found.push_back(&finding);
     }
-    return found;
-  }
-  /// The warnings that are more than advice.
-  std::vector<const Finding*> doubts() const {
-    std::vector<const Finding*> found = with(Severity::warning);
-    std::erase_if(found, [](const Finding* finding) { return finding->is_advice; });
     return found;
   }
 };

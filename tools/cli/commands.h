@@ -25,8 +25,6 @@ inline constexpr int kBadInput = 2;
 struct PythonJob {
   std::string path;
   std::optional<std::vector<std::string>> script_arguments;  ///< Set for a script.
-  std::string at;  ///< The call that the script stops at, if not the first.
-  bool train = false;
   ModelCommand& command;
   /// Runs `command` on the graph, prints the answer, and returns the exit status.
   std::function<int(ModelFile&)> answer;

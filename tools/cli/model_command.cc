@@ -5,8 +5,10 @@
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "kernels/local_devices.h"
+#include "tools/analysis/spellings.h"
 #include "tools/files/write.h"
 #include "tools/render/render.h"
+#include "tools/rules/table.h"
 
 namespace placelab {
 namespace {
@@ -89,17 +91,39 @@ std::map<std::string, std::string> change_other_graphs(const ModelFile& file,
   return changed;
 }
 
+Severity typed_severity(const std::string& typed) {
+  const auto* found = std::ranges::find(kSeverities, lower(trimmed(typed)));
+  if (found == kSeverities.end())
+    reject("the severity to fail on is error, warning or note, not '{}'", typed);
+  return static_cast<Severity>(found - kSeverities.begin());
+}
+
 }  // namespace
+
+void ModelCommand::check_values() const {
+  asked_card(options);
+  for (const std::string& machine : fit.machines) {
+    if (!trimmed(machine).empty()) typed_card(machine);
+  }
+  typed_severity(fail_on);
+  typed_tolerance(tolerance);
+  for (const std::string& code : allow) rules::typed_code(code);
+}
+
+std::vector<std::string> ModelCommand::failing_codes(const Report& report) const {
+  return rules::failing_codes(report, typed_severity(fail_on), allow);
+}
 
 Report run_command(ModelFile& file, const ModelCommand& command,
                    const std::function<void(double)>& progress) {
   check_outputs(file, command);
-  Report report = command.name == "explain" ? explain(file, command.options, command.node)
-                  : command.name == "fix"
-                      ? fix(file, command.options)
-                      : optimize(file, command.options, command.override, progress);
+  Report report;
+  if (command.name == "explain") report = explain(file, command.options, command.node);
+  if (command.name == "fix") report = fix(file, command.options);
+  if (command.name == "optimize")
+    report = optimize(file, command.options, command.override, progress);
   if (!command.baseline.empty())
-    report.differences = compare_with(report, command.baseline, command.tolerance);
+    report.differences = compare_with(report, command.baseline, typed_tolerance(command.tolerance));
   std::map<std::string, std::string> others;
   if (report.placed() && command.output) {
     report.output = {*command.output};
@@ -125,7 +149,6 @@ Fit run_fit(const ModelFile& file, const ModelCommand& command) {
 
 Measurement run_here(const ModelFile& file, const ModelCommand& command) {
   check_outputs(file, command);
-  asked_card(command.options);  // A wrong name should not wait for the runs.
   std::vector<Devices> machines = {local_devices({.cuda_gpus = 0})};
   if (local_devices().size() > 1) machines.push_back(local_devices({.cuda_gpus = 1}));
   Measurement result = measure(file, command.options, machines);

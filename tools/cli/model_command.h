@@ -7,18 +7,30 @@
 
 namespace placelab {
 
-/// `explain`, `fix`, `optimize`, `fit` or `run`, with the files that it writes.
+/// `explain`, `fix`, `optimize`, `fit`, `run` or `diagnose`. option_table.h describes the fields.
 struct ModelCommand {
   std::string name;
   ModelOptions options;
+  FitQuery fit;
+  bool train = false;
+  std::string at;
+  std::vector<std::string> tags;
   std::string node;
+  std::string fail_on = "error";
+  std::vector<std::string> allow;
+  std::string baseline;
+  std::string tolerance = "10%";
   bool override = false;
+  std::optional<std::string> output;
   std::string html;
   std::string trace;
-  std::optional<std::string> output;
-  std::string baseline;
-  double tolerance = 0.1;
-  FitQuery fit;
+  bool json = false;
+  bool verbose = false;
+
+  /// Throws for a wrong value that would otherwise be found only after the work.
+  void check_values() const;
+  /// The codes of the findings that fail it.
+  std::vector<std::string> failing_codes(const Report& report) const;
 };
 
 /// Whatever could refuse an output does so before any work. Nothing but the page is written for a

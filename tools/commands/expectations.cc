@@ -37,10 +37,9 @@ bool counts_in_verdict(const PlacedModel& model, NodeId id) {
 // The nodes that report the GPU and work on the host, each with the finding that says so.
 std::map<NodeId, const Finding*> hidden_host_work(const Report& report) {
   std::map<NodeId, const Finding*> found;
-  for (const char* code : {kPythonInStep, kHostInt32}) {
-    for (const Finding* finding : report.with(code)) {
-      for (const NodeId id : finding->nodes) found[id] = finding;
-    }
+  for (const Finding& finding : report.findings) {
+    if (finding.code != "python_in_step" && finding.code != "host_int32") continue;
+    for (const NodeId id : finding.nodes) found[id] = &finding;
   }
   return found;
 }

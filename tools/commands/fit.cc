@@ -1,11 +1,11 @@
 #include "tools/commands/fit.h"
 
 #include "tools/analysis/all_reduce.h"
-#include "tools/analysis/analyses.h"
 #include "tools/analysis/assumptions.h"
-#include "tools/analysis/mixed_precision.h"
 #include "tools/analysis/wording.h"
 #include "tools/commands/commands.h"
+#include "tools/rules/mixed_precision.h"
+#include "tools/rules/table.h"
 #include "tools/tensorflow/cost/kernels.h"
 
 namespace placelab {
@@ -64,8 +64,7 @@ class Fitting {
         groups_(cards_for(options, query)),
         wants_curves_(query.curves),
         asked_batch_(options.batch) {
-    if (groups_[0].target.types().size() == 1)
-      reject("fit compares cards, so the target needs a GPU");
+    if (!groups_[0].target.has_gpu()) reject("fit compares cards, so the target needs a GPU");
     if (options.live.is_dataset()) reject("fit needs a model, and not only its dataset");
     for (const auto& [target, cards] : groups_) {
       card_count_ += cards.size();
@@ -86,9 +85,12 @@ class Fitting {
   bool add(const ModelFile& file, const std::string& precision) {
     std::vector<const CardGroup*> failing;
     for (const CardGroup& group : groups_) {
-      const Report report = open_report(
-          Report::Command::explain, std::make_shared<PlacedModel>(file, options_, group.target));
+      Report report = rules::open_report(
+          Report::Command::fit, std::make_shared<PlacedModel>(file, options_, group.target), file);
       if (report.runs()) {
+        report.findings.clear();
+        rules::check(report, {report, file}, {rules::Stage::live});
+        live_findings_ = std::move(report.findings);
         add_rows(*report.model, file, precision, group.cards);
         continue;
       }
@@ -120,7 +122,7 @@ class Fitting {
         std::erase(result_.notes, mismatch);
       }
     }
-    for (const Finding& finding : options_.live.findings) {
+    for (const Finding& finding : live_findings_) {
       if (finding.severity != Severity::warning || finding.gist.empty()) continue;
       result_.verdict += " " + sentence(finding.gist);
       break;
@@ -175,12 +177,12 @@ class Fitting {
     if (used.size() < 2) result_.batch = batches.own();
     if (asked_batch_ && result_.batch && result_.batch != asked_batch_)
       note(fmt::format("The model's batch is fixed at {}.", *result_.batch));
-    for (const Finding& finding : options_.live.findings) {
+    for (const Finding& finding : live_findings_) {
       if (finding.severity == Severity::warning) note(finding.title);
     }
     if (const std::string& nearest = catalog_of(model.placement.target).note; !nearest.empty())
       note(nearest);
-    if (!options_.live.pipeline.empty()) note("The time of the input pipeline is left out.");
+    if (!options_.live.pipeline.stages.empty()) note("The time of the input pipeline is left out.");
     result_.replicas = used.size() == 1 ? gpus() : 1;
     if (used.empty()) note("No op of the step runs on a GPU. placelab explain says why.");
     if (used.size() > 1)
@@ -189,7 +191,7 @@ class Fitting {
                       "the largest batch, build the model outside the strategy.",
                       used.size()));
     if (options_.live.is_keras_model() && !is_compiled && !options_.xla &&
-        !options_.live.may_have_lost_xla)
+        !options_.may_have_lost_xla())
       note("XLA is off for this step. placelab explain says why, and --xla on turns it on.");
     if (result_.replicas == 1) return;
     note(gradients.dense_bytes + gradients.row_bytes == 0
@@ -277,6 +279,7 @@ class Fitting {
   size_t card_count_ = 0;
   const bool wants_curves_;
   const std::optional<std::int64_t> asked_batch_;
+  Findings live_findings_;
   Fit result_;
 };
 
@@ -293,9 +296,13 @@ Fit fit_as_compiled(const ModelFile& file, const ModelOptions& options, const Fi
     reject(
         "a precision is for a Keras model, which is traced again. A graph has its types already.");
   for (const std::string& policy : policies) {
-    if (!(policy == live.precision ? fitting.add(file, policy)
-                                   : fitting.add(live.with_precision(policy), policy)))
-      break;
+    std::optional<ModelFile> traced;
+    for (const bool opens_batch : {true, false}) {
+      if (policy == live.precision || traced) break;
+      if (auto found = live.trace_again({.opens_batch = opens_batch, .policy = policy}))
+        traced.emplace(std::move(*found));
+    }
+    if (!fitting.add(traced ? *traced : file, policy)) break;
   }
   return fitting.finish();
 }
@@ -326,7 +333,7 @@ void add_figures_with_xla(Fit& own, const ModelFile& file, ModelOptions options,
 
 Fit fit(const ModelFile& file, const ModelOptions& options, const FitQuery& query) {
   Fit result = fit_as_compiled(file, options, query);
-  if (options.live.may_have_lost_xla && !result.failure && result.replicas == 1)
+  if (options.may_have_lost_xla() && !result.failure && result.replicas == 1)
     add_figures_with_xla(result, file, options, query);
   return result;
 }

@@ -1,5 +1,5 @@
-#include "tools/analysis/analyses.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/conclude.h"
 #include "tools/commands/repair.h"
 
 namespace placelab {
@@ -23,14 +23,12 @@ Report fix(const ModelFile& file, const ModelOptions& options) {
   const Target target = make_target(options);
   const auto before = std::make_shared<PlacedModel>(file, options, target);
   Edits edits = find_repair(file, *before).value_or(Edits());
-  Report report = open_report(
+  Report report = rules::open_report(
       Report::Command::fix,
-      edits.empty() ? before : std::make_shared<PlacedModel>(file, options, target, edits));
+      edits.empty() ? before : std::make_shared<PlacedModel>(file, options, target, edits), file);
   report.edits = std::move(edits);
   list_changes(report, *before);
-  find_warnings(report, file);
-  add_live_findings(report, file);
-  conclude(report, file);
+  conclude(report, {report, file});
   return report;
 }
 

@@ -8,6 +8,7 @@
 #include "tools/analysis/wording.h"
 #include "tools/commands/changes.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/conclude.h"
 #include "tools/commands/device_requests.h"
 
 namespace placelab {
@@ -109,11 +110,9 @@ void find_moves(Report& report, const PlacedModel& before, const StepTasks& step
     const bool moved = after.placement.nodes[id].device != before.placement.nodes[id].device;
     if (position >= 0 && moved && after.node(id).within == kNoNode) members[position].push_back(id);
   }
-  Finding inner{.code = kMove,
-                .title = "They are better off on another device",
-                .fix =
-                    "Some of the gain needs a custom train_step: those ops are Keras's own, "
-                    "outside any layer."};
+  Move inner{.advice =
+                 "Some of the gain needs a custom train_step: those ops are Keras's own, outside "
+                 "any layer."};
   for (size_t i = 0; i < changes.size(); ++i) {
     if (members[i].empty()) continue;
     const Change& change = changes[i];
@@ -129,27 +128,22 @@ void find_moves(Report& report, const PlacedModel& before, const StepTasks& step
       inner.device = change.processor;
       continue;
     }
-    const std::string text = fmt::format(
-        "Put `with tf.device(\"{}{}\"):` around {}.", device.starts_with('/') ? "" : "/", device,
-        !is_all ? (whole ? "the whole step, including " : "") + advice(after, members[i])
-        : after.options.live.is_keras_model()
-            ? "the creation of the model, and the call that runs it"
-            : "the call of the function, and the creation of its variables");
-    Finding move{.code = kMove,
-                 .title = "They are better off on " + device,
-                 .nodes = members[i],
-                 .fix = text,
-                 .device = change.processor};
-    if (change.priced) {
-      move.cost_us = change.gain_us;
-      move.evidence = {
-          change.gain_bytes > 0
-              ? fmt::format("Without that, the step would lack {}.", bytes_text(change.gain_bytes))
-              : fmt::format("That saves {}.", time_text(change.gain_us))};
-    }
-    report.details.push_back(std::move(move));
+    std::string what = (whole ? "the whole step, including " : "") + advice(after, members[i]);
+    if (is_all)
+      what = after.options.live.is_keras_model()
+                 ? "the creation of the model, and the call that runs it"
+                 : "the call of the function, and the creation of its variables";
+    Move& move = report.moves.emplace_back(
+        Move{members[i], change.processor,
+             fmt::format("Put `with tf.device(\"{}{}\"):` around {}.",
+                         device.starts_with('/') ? "" : "/", device, what)});
+    if (!change.priced) continue;
+    move.gain_us = change.gain_us;
+    move.gain = change.gain_bytes > 0 ? fmt::format("Without that, the step would lack {}.",
+                                                    bytes_text(change.gain_bytes))
+                                      : fmt::format("That saves {}.", time_text(change.gain_us));
   }
-  if (!inner.nodes.empty()) report.details.push_back(std::move(inner));
+  if (!inner.nodes.empty()) report.moves.push_back(std::move(inner));
 }
 
 // A moved node would otherwise say only that it asked.
@@ -164,7 +158,7 @@ void give_reasons(Placement& after, const Placement& before, bool for_memory) {
 
 // A move may take a node to a kernel that refuses it, or a variable out of a cluster's reach.
 size_t count_risks(const Report& report) {
-  return report.with(Severity::error).size() + report.with(kMayBeRefused).size();
+  return report.with(Severity::error).size() + report.with("kernel_may_refuse").size();
 }
 
 // If it finds a better placement, the report is then on that, whose price it returns.
@@ -194,7 +188,8 @@ std::optional<PricedStep> improve(Report& report, const ModelFile& file, PricedS
         !original.fits() || candidate.price.time_us - original.python_us <
                                 original.range_around(original.time_us - original.python_us)[0];
     if (candidate.price >= rival || !is_clear ||
-        count_risks(open_report(report.command, candidate.model)) > count_risks(report))
+        count_risks(rules::open_report(report.command, candidate.model, file)) >
+            count_risks(report))
       continue;
     best = std::move(candidate);
     changes = std::move(own);
@@ -205,7 +200,7 @@ std::optional<PricedStep> improve(Report& report, const ModelFile& file, PricedS
   give_reasons(best->model->placement, before->placement, !original.fits());
   Alternatives comparison = *report.comparison;
   comparison.best = best->price;
-  report = open_report(Report::Command::optimize, best->model);
+  report = rules::open_report(Report::Command::optimize, best->model, file);
   report.comparison = comparison;
   report.edits = std::move(best->edits);
   find_moves(report, *before, step, std::move(changes), original.time_us - best->price.time_us);
@@ -220,7 +215,7 @@ Report optimize(const ModelFile& file, const ModelOptions& options, bool overrid
   const Card card = choose_card(options);
   const Target target = make_target(options);
   const auto before = std::make_shared<PlacedModel>(file, options, target);
-  Report report = open_report(Report::Command::optimize, before);
+  Report report = rules::open_report(Report::Command::optimize, before, file);
   if (report.placed()) {
     PricedStep original = price_step(*before, card);
     report.comparison = {original, std::nullopt, original};
@@ -230,9 +225,7 @@ Report optimize(const ModelFile& file, const ModelOptions& options, bool overrid
       better = improve(report, file, original, card, override, progress);
     break_down(report, better ? *better : original, card);
   }
-  find_warnings(report, file);
-  add_live_findings(report, file, &card);
-  conclude(report, file);
+  conclude(report, {report, file, &card});
   return report;
 }
 

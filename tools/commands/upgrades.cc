@@ -1,6 +1,6 @@
 // Findings that another version of TensorFlow would not have.
-#include "tools/analysis/analyses.h"
 #include "tools/analysis/wording.h"
+#include "tools/commands/conclude.h"
 #include "tools/tensorflow/catalog_file.h"
 
 namespace placelab {
@@ -40,17 +40,10 @@ Nodes suspects_of(const PlacedModel& model, const Finding& finding) {
 
 }  // namespace
 
-void add_version_advice(Report& report) {
+void add_upgrades(Report& report) {
   const PlacedModel& model = *report.model;
   const Target& target = model.placement.target;
   const TensorFlowCatalog& own = catalog_of(target);
-  if (!own.note.empty()) {
-    report.findings.push_back(
-        {.code = "other_tensorflow",
-         .title = own.note,
-         .fix = "For an exact answer, run scripts/export_catalog.py where that version is "
-                "installed, and give its file as --catalog."});
-  }
   // No newer ROCm build is known, and a CPU build gains no GPU kernel by an upgrade.
   const std::optional<Release> version = Release::parse(own.version);
   if (!version || own.build != "CUDA" || version >= newest_release()) return;
@@ -58,7 +51,7 @@ void add_version_advice(Report& report) {
   KernelsByRelease kernels;
   for (Finding& finding : report.findings) {
     const bool in_xla = finding.code == "xla_no_kernel";
-    if (!in_xla && finding.code != kOffGpu && !finding.code.starts_with("no_kernel")) continue;
+    if (!in_xla && finding.code != "off_gpu" && !finding.code.starts_with("no_kernel")) continue;
     Nodes lacking = suspects_of(model, finding);
     std::erase_if(lacking, [&](NodeId id) {
       // An op that asked for the CPU stays there.

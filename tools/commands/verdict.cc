@@ -1,8 +1,8 @@
 // The answer in a sentence or two, and the order of the findings under it.
-#include "tools/analysis/analyses.h"
 #include "tools/analysis/costs.h"
 #include "tools/analysis/grouped.h"
 #include "tools/analysis/wording.h"
+#include "tools/commands/conclude.h"
 
 namespace placelab {
 namespace {
@@ -27,21 +27,6 @@ void locate(Report& report, const ModelFile& file) {
     if (const auto found = lines->find(key_of(graph, source)); found != lines->end())
       finding.line = found->second;
   }
-}
-
-// What stops the step comes first, then what has no price, then the costliest. Mixed precision is
-// a chance and no fault, so it is the last warning.
-void rank(std::vector<Finding>& findings) {
-  const auto key = [](const Finding& finding) {
-    const int tier = finding.code == kOutOfMemory        ? 0
-                     : finding.code == kUnknownCost      ? 4
-                     : finding.code == kNoMixedPrecision ? 3
-                     : finding.cost_us                   ? 2
-                                                         : 1;
-    return std::tuple(finding.severity, tier, -finding.cost_us.value_or(0));
-  };
-  std::stable_sort(findings.begin(), findings.end(),
-                   [&](const Finding& a, const Finding& b) { return key(a) < key(b); });
 }
 
 std::string step_name(const PlacedModel& model) {
@@ -73,8 +58,7 @@ std::string where_it_runs(const Report& report) {
   if (report.price && report.price->certainly_fits == false)
     return step + (report.price->is_tight ? " is close to the memory limit, and may not fit"
                                           : " does not fit in memory");
-  if (placement.target.types().size() == 1)
-    return step + " runs on the CPU, as the machine has no GPU";
+  if (!placement.target.has_gpu()) return step + " runs on the CPU, as the machine has no GPU";
   const Nodes work = model.running([&](NodeId id) { return is_step_work(model.node(id)); });
   if (work.empty()) return step + " computes nothing but constants and reshapes";
   Nodes off_cpu = work;
@@ -83,20 +67,20 @@ std::string where_it_runs(const Report& report) {
   const auto devices = grouped(off_cpu, [&](NodeId id) { return placement.nodes[id].device; });
   const DeviceId first = placement.nodes[off_cpu[0]].device;
   const Symbol type = placement.target.devices()[first].type;
-  const std::string where = devices.size() > 1 ? counted(std::ssize(devices), type.view())
-                            : placement.target.matching({.type = type}).size() > 1
-                                ? placement.target.brief(first)
-                                : "the " + type.str();
+  std::string where = "the " + type.str();
+  if (placement.target.matching({.type = type}).size() > 1) where = placement.target.brief(first);
+  if (devices.size() > 1) where = counted(std::ssize(devices), type.view());
   const auto on_host = std::ssize(work) - std::ssize(off_cpu);
   if (on_host > 0)
     return fmt::format("{} runs on {}, except for {} on the CPU", step, where,
                        counted(on_host, "op"));
-  const bool only_reports = !report.with(kPythonInStep).empty() || !report.with(kHostInt32).empty();
+  const bool only_reports =
+      report.has_finding("python_in_step") || report.has_finding("host_int32");
   const bool compiled =
       std::all_of(work.begin(), work.end(), [&](NodeId id) { return model.node(id).compiled; });
-  return fmt::format("{}{} {} on {}{}", only_reports ? "" : "all of ", step,
-                     only_reports ? "is placed" : "runs", where,
-                     compiled ? ", compiled by XLA" : "");
+  if (compiled) where += ", compiled by XLA";
+  return only_reports ? fmt::format("{} is placed on {}", step, where)
+                      : fmt::format("all of {} runs on {}", step, where);
 }
 
 std::string what_optimize_found(const Report& report) {
@@ -105,7 +89,7 @@ std::string what_optimize_found(const Report& report) {
   if (report.edits.empty())
     return before.fits() ? "nothing is worth moving"
                          : "the step does not fit, and no placement was found that does";
-  const std::string moves = counted(std::ssize(report.with(kMove)), "move");
+  const std::string moves = counted(std::ssize(report.moves), "move");
   if (before.fits())
     return fmt::format("{} would make the step {} as fast", moves,
                        times(before.time_us / after.time_us));
@@ -113,57 +97,60 @@ std::string what_optimize_found(const Report& report) {
                      after.fits() ? "make it fit" : "only bring it nearer");
 }
 
-std::string verdict_of(const Report& report) {
+std::string what_fix_did(const Report& report) {
+  std::string state = "every op already gets a device, so nothing changes";
+  if (!report.edits.empty())
+    state = fmt::format("with {}, every op gets a device",
+                        counted(std::ssize(report.changes), "change"));
+  return report.runs() ? state : state + ", but it will fail when it runs";
+}
+
+std::string state_of(const Report& report) {
+  if (report.command == Command::fix) return what_fix_did(report);
+  if (report.command == Command::optimize && report.runs()) return what_optimize_found(report);
+  return where_it_runs(report);
+}
+
+bool is_news(const Report& report, const Finding& finding) {
+  if (!report.runs_if_it_fits()) return finding.severity == Severity::error;
+  const bool is_on_pipeline =
+      finding.nodes.empty() && !report.model->options.live.pipeline.stages.empty();
+  return finding.severity <= Severity::warning || is_on_pipeline || finding.is_always_news;
+}
+
+std::vector<std::string> gists_of(const Report& report) {
   constexpr size_t kGists = 3;
-  if (!report.placed()) return why_not_placed(report);
-  const std::string state =
-      report.command == Command::fix
-          ? fmt::format("{}{}",
-                        report.edits.empty()
-                            ? "every op already gets a device, so nothing changes"
-                            : fmt::format("with {}, every op gets a device",
-                                          counted(std::ssize(report.changes), "change")),
-                        report.runs() ? "" : ", but it will fail when it runs")
-      : report.command == Command::optimize && report.runs() ? what_optimize_found(report)
-                                                             : where_it_runs(report);
   std::vector<std::string> gists;
-  const Severity least =
-      report.model->options.live.pipeline.empty() ? Severity::warning : Severity::note;
   for (const Finding& finding : report.findings) {
-    const bool matters = finding.severity <= (finding.nodes.empty() ? least : Severity::warning) ||
-                         finding.is_always_news;
-    const bool is_news = report.runs_if_it_fits() ? matters : finding.severity == Severity::error;
-    if (is_news && !finding.gist.empty() && !has(gists, finding.gist) &&
-        (gists.size() < kGists || finding.is_always_news))
-      gists.push_back(finding.gist);
+    if (finding.gist.empty() || !is_news(report, finding) || has(gists, finding.gist)) continue;
+    if (gists.size() < kGists || finding.is_always_news) gists.push_back(finding.gist);
   }
-  std::string verdict = sentence(state);
-  if (report.price && !report.price->mismatch.empty()) verdict += " " + report.price->mismatch;
-  if (!gists.empty()) verdict += " " + sentence(join(gists, "; "));
+  return gists;
+}
+
+std::string verdict_of(const Report& report) {
+  if (!report.placed()) return why_not_placed(report);
   const PlacedModel& model = *report.model;
-  if (const auto batch = model.shown_batch();
-      batch && model.options.batch && batch != model.options.batch && model.options.inputs.empty())
-    verdict += fmt::format(" The model's batch is fixed at {}, so this is not for a batch of {}.",
-                           *batch, *model.options.batch);
-  for (const std::string& part : model.options.live.not_examined) verdict += " " + part;
-  return verdict;
+  std::vector<std::string> sentences = {sentence(state_of(report))};
+  if (report.price && !report.price->mismatch.empty()) sentences.push_back(report.price->mismatch);
+  if (const std::vector<std::string> gists = gists_of(report); !gists.empty())
+    sentences.push_back(sentence(join(gists, "; ")));
+  const std::optional<std::int64_t> batch = model.shown_batch();
+  const std::optional<std::int64_t> asked = model.options.batch;
+  if (batch && asked && batch != asked && model.options.inputs.empty())
+    sentences.push_back(fmt::format(
+        "The model's batch is fixed at {}, so this is not for a batch of {}.", *batch, *asked));
+  std::ranges::copy(model.options.live.not_examined, std::back_inserter(sentences));
+  return join(sentences, " ");
 }
 
 }  // namespace
 
-void conclude(Report& report, const ModelFile& file) {
-  if (report.price && !report.price->unknowns.empty() && report.runs_if_it_fits()) {
-    advise(report,
-           {.code = kUnknownCost,
-            .title = fmt::format("The step's time and memory are not known: {}.",
-                                 join(report.price->unknowns, "; ")),
-            .gist = "its time and memory are not known, as " + report.price->unknowns[0],
-            .is_always_news = true},
-           true);
-  }
-  add_version_advice(report);
-  locate(report, file);
-  rank(report.findings);
+void conclude(Report& report, const rules::Subject& subject) {
+  rules::check(report, subject, {rules::Stage::live, rules::Stage::context});
+  add_upgrades(report);
+  locate(report, subject.file);
+  rules::rank(report.findings);
   report.verdict = abbreviated(verdict_of(report));
 }
 

@@ -1,5 +1,4 @@
 // placelab._core: the commands, for the thin layer in placelab/ to call.
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -10,9 +9,8 @@
 #include <ctime>
 
 #include "core/base/interrupt.h"
-#include "tools/analysis/spellings.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/model_command.h"
+#include "tools/cli/option_table.h"
 #include "tools/diagnose/diagnose.h"
 #include "tools/python/bindings.h"
 #include "tools/python/seal.h"
@@ -36,106 +34,60 @@ void raise_error(const std::exception_ptr& thrown, void* /*payload*/) {
 
 std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-Finding to_finding(const nb::handle& given) {
-  const auto text = [&](const char* field) { return nb::cast<std::string>(given.attr(field)); };
-  Finding finding{
-      .code = text("code"),
-      .severity = nb::cast<bool>(given.attr("is_warning")) ? Severity::warning : Severity::note,
-      .title = text("title"),
-      .fix = text("fix"),
-      .gist = text("gist"),
-      .layers = nb::cast<std::vector<std::string>>(given.attr("layers")),
-      .line = text("line")};
-  if (!text("evidence").empty()) finding.evidence = {text("evidence")};
-  finding.is_advice = finding.layers.empty();
-  return finding;
-}
-
 // From a placelab._facts.Facts, which must outlive the command.
 LiveFacts to_facts(const nb::handle& given) {
-  const auto text = [&](const char* field) { return nb::cast<std::string>(given.attr(field)); };
-  LiveFacts facts{text("kind"), text_of(nb::cast<nb::bytes>(given.attr("path"))), text("step"),
-                  text("optimizer")};
-  const auto take = [&]<class T>(const char* field, T& value) {
-    value = nb::cast<T>(given.attr(field));
-  };
-  take("steps_per_execution", facts.steps_per_execution);
-  take("batch", facts.batch);
-  take("keras", facts.keras);
-  take("has_own_code", facts.has_own_code);
-  take("takes_gradients", facts.takes_gradients);
-  take("scales_loss", facts.scales_loss);
-  take("has_own_optimizer", facts.has_own_optimizer);
-  take("memory_limits", facts.memory_limits);
-  take("not_examined", facts.not_examined);
-  take("may_have_lost_xla", facts.may_have_lost_xla);
-  take("pipeline", facts.pipeline);
-  for (const auto& [name, layer, line] :
-       nb::cast<std::vector<std::array<std::string, 3>>>(given.attr("scopes")))
-    facts.scopes.push_back({name, layer, line});
-  for (const nb::handle name : given.attr("keras_int32"))
-    facts.keras_int32.insert(nb::cast<std::string>(name));
-  for (const nb::handle finding : given.attr("notes"))
-    facts.findings.push_back(to_finding(finding));
-  if (const nb::object graph = given.attr("under_xla"); !graph.is_none())
-    facts.under_xla =
-        std::make_shared<ModelFile>(ModelFile::from_bytes(text_of(nb::cast<nb::bytes>(graph))));
-  facts.open_batch = [given]() -> std::optional<std::pair<ModelFile, std::int64_t>> {
+  LiveFacts facts = LiveFacts::from_json(nb::cast<std::string>(given.attr("to_json")()));
+  facts.path = text_of(nb::cast<nb::bytes>(given.attr("path")));
+  if (given.attr("trace_again").is_none()) return facts;
+  facts.trace_again = [given](const LiveFacts::Variant& variant) -> std::optional<ModelFile> {
     const nb::gil_scoped_acquire held;
-    const nb::object found = given.attr("open_batch")();
-    if (found.is_none()) return std::nullopt;
-    return std::pair(ModelFile::from_bytes(text_of(nb::cast<nb::bytes>(found[0]))),
-                     nb::cast<std::int64_t>(found[1]));
-  };
-  facts.precision = text("precision");
-  facts.with_precision = [given](const std::string& policy) {
-    const nb::gil_scoped_acquire held;
-    return ModelFile::from_bytes(
-        text_of(nb::cast<nb::bytes>(given.attr("with_precision")(policy))));
+    const nb::object graph =
+        given.attr("trace_again")(variant.opens_batch, variant.with_xla, variant.policy);
+    if (graph.is_none()) return std::nullopt;
+    return ModelFile::from_bytes(text_of(nb::cast<nb::bytes>(graph)));
   };
   return facts;
 }
 
-// Those that `given` lacks stay as they are.
-void set_options(const nb::dict& given, ModelCommand& command, std::vector<std::string>& tags) {
-  ModelOptions& options = command.options;
-  const auto take = [&]<class T>(const char* key, T& value) {
-    if (given.contains(key) && !nb::try_cast(nb::object(given[key]), value)) {
+// The options that `given` lacks stay as they are. Besides those of the table, it may have what
+// tracing gives: "entry" and "facts".
+void set_options(const nb::dict& given, ModelCommand& command) {
+  std::set<std::string> taken = {"entry", "facts"};
+  cli::for_each_option(command, [&]<class T>(const cli::Option& option, T& field) {
+    if (option.name == nullptr || !option.is_for(command.name) || !given.contains(option.name))
+      return;
+    taken.insert(option.name);
+    nb::object value = given[option.name];
+    if (std::is_same_v<T, std::vector<std::string>> && nb::isinstance<nb::str>(value))
+      value = nb::make_tuple(value);
+    if (!nb::try_cast(value, field))
+      throw nb::type_error(fmt::format("{}() cannot take {}={}", command.name, option.name,
+                                       nb::repr(given[option.name]).c_str())
+                               .c_str());
+  });
+  for (const nb::handle name : given.keys()) {
+    if (!taken.contains(nb::str(name).c_str()))
       throw nb::type_error(
-          fmt::format("{}() cannot take {}={}", command.name, key, nb::repr(given[key]).c_str())
-              .c_str());
-    }
-  };
-  take("tags", tags);
-  take("gpus", options.gpus);
-  take("cpus", options.cpus);
-  take("devices", options.devices);
-  take("soft", options.soft);
-  take("strict", options.strict);
-  take("deterministic", options.deterministic);
-  take("grappler", options.grappler);
-  take("xla", options.xla);
-  if (given.contains("facts")) options.live = to_facts(given["facts"]);
-  take("tensorflow", options.tensorflow);
-  take("catalog", options.catalog);
-  take("entry", options.entry);
-  take("signature", options.signature);
-  take("fetch", options.fetches);
-  take("batch", options.batch);
-  take("inputs", options.inputs);
-  take("machine", options.machine);
-  take("host", options.host);
-  take("tf32", options.tf32);
-  take("loop_trips", options.loop_trips);
-  take("machines", command.fit.machines);
-  take("precision", command.fit.precisions);
-  take("node", command.node);
-  take("override", command.override);
-  take("html", command.html);
-  take("output", command.output);
-  take("baseline", command.baseline);
-  if (given.contains("tolerance"))
-    command.tolerance = typed_tolerance(nb::str(nb::object(given["tolerance"])).c_str());
+          fmt::format("{}() has no option {}", command.name, nb::repr(name).c_str()).c_str());
+  }
+  if (given.contains("entry")) command.options.entry = nb::cast<std::string>(given["entry"]);
+  if (given.contains("facts")) command.options.live = to_facts(given["facts"]);
+}
+
+ModelCommand command_for(const std::string& name, const nb::dict& given) {
+  ModelCommand command{name};
+  set_options(given, command);
+  command.check_values();
+  return command;
+}
+
+std::vector<std::string> option_names(const std::string& name) {
+  std::vector<std::string> names;
+  ModelCommand command;
+  cli::for_each_option(command, [&](const cli::Option& option, const auto& /*field*/) {
+    if (option.name != nullptr && option.is_for(name)) names.emplace_back(option.name);
+  });
+  return names;
 }
 
 ModelFile open_model(std::string source, bool is_path, const std::vector<std::string>& tags) {
@@ -143,34 +95,32 @@ ModelFile open_model(std::string source, bool is_path, const std::vector<std::st
   return ModelFile::from_bytes(std::move(source), tags);
 }
 
-// The report, and for a model in memory its bytes with the edits.
+// The report, for a model in memory its bytes with the edits, and the codes that fail the command.
 nb::tuple run_on_model(const std::string& name, const nb::bytes& model, bool is_path,
                        const nb::dict& given) {
-  std::vector<std::string> tags;
-  ModelCommand command{name};
-  set_options(given, command, tags);
+  const ModelCommand command = command_for(name, given);
   std::string source = text_of(model);
   Report report;
   std::optional<std::string> edited;
   without_gil([&] {
-    ModelFile file = open_model(std::move(source), is_path, tags);
+    ModelFile file = open_model(std::move(source), is_path, command.tags);
     report = run_command(file, command, [](double /*share*/) { check_signals(); });
     // The graph around a function stands in for its weights, and so is no model to hand back.
     const bool is_whole = !is_path && command.options.entry.empty();
     if (is_whole && name != "explain" && report.placed()) edited = file.to_bytes(report.edits);
   });
-  return nb::make_tuple(
-      std::move(report),
-      edited ? nb::object(nb::bytes(edited->data(), edited->size())) : nb::none());
+  const std::vector<std::string> failing = command.failing_codes(report);
+  return nb::make_tuple(std::move(report),
+                        edited ? nb::object(nb::bytes(edited->data(), edited->size())) : nb::none(),
+                        failing);
 }
 
 Fit fit_model(const nb::bytes& model, bool is_path, const nb::dict& given) {
-  std::vector<std::string> tags;
-  ModelCommand command{"fit"};
-  set_options(given, command, tags);
+  const ModelCommand command = command_for("fit", given);
   std::string source = text_of(model);
   Fit result;
-  without_gil([&] { result = run_fit(open_model(std::move(source), is_path, tags), command); });
+  without_gil(
+      [&] { result = run_fit(open_model(std::move(source), is_path, command.tags), command); });
   return result;
 }
 
@@ -178,9 +128,7 @@ Fit fit_model(const nb::bytes& model, bool is_path, const nb::dict& given) {
 Diagnosis run_diagnose(const std::pair<nb::bytes, bool>& text,
                        const std::optional<std::pair<nb::bytes, bool>>& model,
                        const nb::dict& given) {
-  std::vector<std::string> tags;
-  ModelCommand command{"diagnose"};
-  set_options(given, command, tags);
+  ModelCommand command = command_for("diagnose", given);
   const std::string_view input(text.first.c_str(), text.first.size());
   std::string source = model ? text_of(model->first) : "";
   Diagnosis diagnosis;
@@ -189,7 +137,8 @@ Diagnosis run_diagnose(const std::pair<nb::bytes, bool>& text,
                             : diagnose_text(input, command.options);
     if (!model) return;
     take_target(diagnosis, command.options);
-    add_model(diagnosis, open_model(std::move(source), model->second, tags), command.options);
+    add_model(diagnosis, open_model(std::move(source), model->second, command.tags),
+              command.options);
   });
   return diagnosis;
 }
@@ -202,10 +151,7 @@ size_t local_gpus(const ModelOptions& options) {
 }
 
 size_t count_gpus(const std::string& name, const nb::dict& given) {
-  std::vector<std::string> tags;
-  ModelCommand command{name};
-  set_options(given, command, tags);
-  const ModelOptions& options = command.options;
+  const ModelOptions options = command_for(name, given).options;
   return local_gpus({.gpus = options.gpus, .cpus = options.cpus, .devices = options.devices});
 }
 
@@ -213,8 +159,6 @@ size_t count_gpus(const std::string& name, const nb::dict& given) {
 std::optional<int> hand_over(const nb::callable& handler, const cli::PythonJob& job) {
   const ModelOptions& options = job.command.options;
   const size_t gpus = local_gpus(options);
-  asked_card(options);  // A wrong name should not wait for a script.
-  for (const std::string& machine : job.command.fit.machines) load_card(typed_machine(machine));
   nb::object arguments = nb::none();
   if (job.script_arguments) {
     nb::list list;
@@ -223,11 +167,11 @@ std::optional<int> hand_over(const nb::callable& handler, const cli::PythonJob& 
   }
   nb::dict flags;
   flags["gpus"] = gpus;
-  flags["train"] = job.train;
+  flags["train"] = job.command.train;
   flags["tensorflow"] = bytes_of(options.tensorflow);
   flags["catalog"] = bytes_of(options.catalog);
   flags["runs"] = job.command.name == "run";
-  flags["at"] = bytes_of(job.at);
+  flags["at"] = bytes_of(job.command.at);
   flags["writes"] = job.command.output.has_value();
   if (options.xla) flags["xla"] = *options.xla;
   if (options.soft || options.strict) flags["strict"] = options.strict;
@@ -235,10 +179,9 @@ std::optional<int> hand_over(const nb::callable& handler, const cli::PythonJob& 
   if (!options.tf32) flags["tf32"] = false;
   if (options.batch) flags["batch"] = *options.batch;
   const auto answer = nb::cpp_function([&job](const nb::bytes& graph, const nb::dict& given) {
-    std::vector<std::string> tags;
-    set_options(given, job.command, tags);
+    set_options(given, job.command);
     // A model that is to run comes as a SavedModel, for its weights.
-    ModelFile file = open_model(text_of(graph), job.command.name == "run", tags);
+    ModelFile file = open_model(text_of(graph), job.command.name == "run", {});
     return job.answer(file);
   });
   return nb::cast<std::optional<int>>(handler(bytes_of(job.path), arguments, flags, answer));
@@ -318,6 +261,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   });
   module.def("printable", [](const nb::bytes& text) { return printable(python::text_of(text)); });
   module.def("main", python::run_program);
+  module.def("option_names", python::option_names);
   module.def("count_gpus", python::count_gpus);
   module.def("seal", python::seal_process);
   python::add_session(module);

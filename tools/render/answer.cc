@@ -76,9 +76,8 @@ class Answer {
       add_advice(advice, report_);
       add_list(advice.sections[0].lines);
       Lines moves;
-      for (const Finding* move : report_.with(kMove))
-        moves.push_back(fmt::format("{}{}{}", move->fix, move->evidence.empty() ? "" : " ",
-                                    join(move->evidence, " ")));
+      for (const Move& move : report_.moves)
+        moves.push_back(move.gain.empty() ? move.advice : move.advice + " " + move.gain);
       add_list(moves);
     }
     for (const Entry& entry : entries_of(report_)) add_entry(entry);
@@ -88,7 +87,7 @@ class Answer {
       add_list(changes);
     }
     if (report_.output && report_.output->written) add_list(report_.output->other_graphs);
-    if (const auto& stages = report_.model->options.live.pipeline;
+    if (const auto stages = report_.model->options.live.stage_names();
         !stages.empty() && (!blocks_.empty() || style_.verbose))
       add_list({fmt::format("On the CPU by design, as all of tf.data is: {}.", join(stages))});
   }

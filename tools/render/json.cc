@@ -2,6 +2,7 @@
 #include "tools/commands/kernel_history.h"
 #include "tools/render/json_parts.h"
 #include "tools/render/layout.h"
+#include "tools/rules/table.h"
 
 namespace placelab {
 namespace {
@@ -123,13 +124,13 @@ Json step_json(const Report& report) {
                 {"bytes", family.bytes},
                 {"fitted", family.fitted}};
   });
-  if (placement.target.types().size() > 1) {
-    step["fallbacks"] = list_of(report.with(kCpuWork), [&](const Finding* work) {
-      const FlatNode& node = report.model->node(work->nodes[0]);
+  if (placement.target.has_gpu()) {
+    step["fallbacks"] = list_of(price.host_work, [&](const Breakdown::HostWork& work) {
+      const FlatNode& node = report.model->node(work.nodes[0]);
       return Json{{"op", node.op.view()},
                   {"node", node.name},
-                  {"nodes", work->nodes.size()},
-                  {"time_us", *work->cost_us}};
+                  {"nodes", work.nodes.size()},
+                  {"time_us", work.time_us}};
     });
   }
   step["known_shapes"] = price.known_shapes;
@@ -148,12 +149,12 @@ void add_advice(const Report& report, Json& out) {
   const auto& [tensorflow, cpu, best] = *report.comparison;
   out["comparison"] = {
       {"tensorflow", entry(tensorflow)}, {"cpu", entry(cpu)}, {"best", entry(best)}};
-  out["moves"] = list_of(report.with(kMove), [&](const Finding* move) {
+  out["moves"] = list_of(report.moves, [&](const Move& move) {
     return Json{
-        {"device", report.model->placement.target.full_name(move->device).view()},
-        {"nodes", list_of(move->nodes, [&](NodeId id) { return report.model->node(id).name; })},
-        {"advice", move->fix},
-        {"gain_us", or_null(move->cost_us)}};
+        {"device", report.model->placement.target.full_name(move.device).view()},
+        {"nodes", list_of(move.nodes, [&](NodeId id) { return report.model->node(id).name; })},
+        {"advice", move.advice},
+        {"gain_us", or_null(move.gain_us)}};
   });
 }
 
@@ -164,7 +165,7 @@ void add_answer(const Report& report, Json& out) {
     entry["nodes"] = list_of(finding.nodes, [&](NodeId id) { return report.model->node(id).name; });
     return entry;
   });
-  if (const auto& stages = report.model->options.live.pipeline; !stages.empty())
+  if (const auto stages = report.model->options.live.stage_names(); !stages.empty())
     out["pipeline"] = stages;
   out["not_examined"] = report.model->options.live.not_examined;
   if (report.differences)
@@ -249,7 +250,7 @@ Json json_parts::report_json(const Report& report) {
     });
   }
   out["warnings"] =
-      list_of(report.doubts(), [](const Finding* warning) { return with_fix(*warning); });
+      list_of(rules::doubts(report), [](const Finding* warning) { return with_fix(*warning); });
   if (report.command != Command::explain) {
     out["output"] = report.output ? Json(report.output->path) : Json();
     out["other_graphs"] = report.output.value_or(WrittenCopy()).other_graphs;

@@ -1,6 +1,7 @@
 #include "tools/render/layout.h"
 
 #include "tools/analysis/wording.h"
+#include "tools/rules/table.h"
 
 namespace placelab {
 namespace {
@@ -67,7 +68,7 @@ std::string change_text(const FieldChange& change) {
 Layout lay_out(const Report& report, bool whole) {
   Layout layout{whole, {headline(report)}};
   add_problems(layout, report);
-  layout.add("Warnings", 10, report.doubts(),
+  layout.add("Warnings", 10, rules::doubts(report),
              [](const Finding* warning) { return abbreviated(with_fix(*warning)); });
   if (report.trace) {
     add_trace(layout, report);

@@ -1,5 +1,5 @@
 // Where a model's nodes are, or why they are nowhere.
-#include "tools/analysis/grouped.h"
+#include "tools/analysis/node_groups.h"
 #include "tools/analysis/wording.h"
 #include "tools/render/layout.h"
 
@@ -54,17 +54,17 @@ Section counts(const PlacedModel& model) {
   return section;
 }
 
-void add_notes(Layout& layout, const Report& report, std::string_view code, std::string_view title,
-               size_t shown) {
-  const std::vector<const Finding*> notes = report.with(code);
+void add_groups(Layout& layout, const PlacedModel& model, const std::vector<NodeGroup>& groups,
+                std::string_view title, size_t shown) {
   std::int64_t nodes = 0;
-  for (const Finding* note : notes) nodes += std::ssize(note->nodes);
-  layout.add(
-      fmt::format("{}: {}", title, counted(nodes, "node")), shown, notes, [&](const Finding* note) {
-        const size_t others = note->nodes.size() - 1;
-        return fmt::format("'{}'{}: {}", report.model->node(note->nodes[0]).name,
-                           others > 0 ? fmt::format(" and {} like it", others) : "", note->title);
-      });
+  for (const NodeGroup& group : groups) nodes += std::ssize(group.nodes);
+  layout.add(fmt::format("{}: {}", title, counted(nodes, "node")), shown, groups,
+             [&](const NodeGroup& group) {
+               const size_t others = group.nodes.size() - 1;
+               return fmt::format("'{}'{}: {}", model.node(group.nodes[0]).name,
+                                  others > 0 ? fmt::format(" and {} like it", others) : "",
+                                  group.cause);
+             });
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ void add_problems(Layout& layout, const Report& report) {
                                  {},
                                  by_request ? kProblemsOfAKind : 10 * kProblemsOfAKind});
     std::vector<std::string>& lines = layout.sections[kind->second].lines;
-    const size_t others = problem->nodes.size() - 1;
+    const auto others = std::ssize(problem->nodes) - 1;
     lines.push_back(problem->title +
                     (others > 0 ? fmt::format(" The same goes for {} more.", others) : ""));
     if (const std::vector<std::string>& chain = problem->evidence; !chain.empty()) {
@@ -102,13 +102,16 @@ void add_problems(Layout& layout, const Report& report) {
 void add_placement(Layout& layout, const Report& report) {
   const PlacedModel& model = *report.model;
   layout.add(counts(model));
-  add_notes(layout, report, kOnCpu, "On the CPU", 5);
-  add_notes(layout, report, kRequestIgnored, "Ops that did not get the device they asked for", 5);
-  add_notes(layout, report, kHostMemoryWork, "Reports the GPU, and works in host memory", 3);
-  for (const Finding* folded : report.with(kFolded)) {
+  add_groups(layout, model, nodes_on_cpu(model), "On the CPU", 5);
+  add_groups(layout, model, nodes_not_where_they_asked(model),
+             "Ops that did not get the device they asked for", 5);
+  add_groups(layout, model, nodes_in_host_memory(model),
+             "Reports the GPU, and works in host memory", 3);
+  if (const Nodes folded = folded_nodes(model); !folded.empty()) {
     std::vector<std::string_view> names;
-    for (const NodeId id : folded->nodes) names.push_back(model.node(id).name);
-    layout.add({fmt::format("{}: {}", folded->title, counted(std::ssize(names), "node")),
+    for (const NodeId id : folded) names.push_back(model.node(id).name);
+    layout.add({"TensorFlow would fold into constants, and never run: " +
+                    counted(std::ssize(names), "node"),
                 {some_names(names)}});
   }
   Section inside{"Inside calls"};

@@ -35,7 +35,7 @@ void add_totals(Layout& layout, const Placement& placement, const Breakdown& pri
   layout.add(std::move(totals));
   for (const Breakdown::Peak& peak : price.peaks) {
     const bool full = peak.bytes > peak.capacity_bytes;
-    if (!full && target.is_cpu(peak.device) && target.types().size() > 1) continue;
+    if (!full && target.is_cpu(peak.device) && target.has_gpu()) continue;
     layout.add(fmt::format("In the memory of {} at its peak", target.brief(peak.device)),
                full ? 5 : 3, peak.tensors, [&](const auto& tensor) {
                  return fmt::format("{:<10} '{}'", bytes_text(tensor.second),
@@ -78,14 +78,13 @@ void add_price(Layout& layout, const Report& report) {
   layout.add(fmt::format("Copies: {}, {}", counted(std::ssize(price.transfers), "tensor"),
                          with_share(copying_us)),
              5, price.transfers, copy_line);
-  const auto work_line = [&](const Finding* work) {
-    const size_t others = work->nodes.size() - 1;
-    return fmt::format("{:<16} {}: '{}'{}", with_share(*work->cost_us), work->title,
-                       model.node(work->nodes[0]).name,
+  const auto work_line = [&](const Breakdown::HostWork& work) {
+    const size_t others = work.nodes.size() - 1;
+    return fmt::format("{:<16} {}: '{}'{}", with_share(work.time_us), work.op,
+                       model.node(work.nodes[0]).name,
                        others > 0 ? fmt::format(" and {} more", others) : "");
   };
-  layout.add("Work on the CPU, with the copies to and from it", 3, report.with(kCpuWork),
-             work_line);
+  layout.add("Work on the CPU, with the copies to and from it", 3, price.host_work, work_line);
   layout.add({"Assumed", price.assumptions, Section::kAll});
 }
 
@@ -101,9 +100,9 @@ void add_advice(Layout& layout, const Report& report) {
                "All on the CPU          " + (cpu ? outcome(*cpu) : "an op has no CPU kernel"),
                "The best found          " + outcome(after) + gain}});
   Section moves{"What to move", {}, 8};
-  for (const Finding* move : report.with(kMove)) {
-    moves.lines.push_back(move->fix);
-    for (const std::string& line : move->evidence) moves.lines.push_back("  " + line);
+  for (const Move& move : report.moves) {
+    moves.lines.push_back(move.advice);
+    if (!move.gain.empty()) moves.lines.push_back("  " + move.gain);
   }
   layout.add(moves.lines.empty() ? Section{"", {"Nothing is worth moving."}} : std::move(moves));
 }

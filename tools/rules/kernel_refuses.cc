@@ -1,35 +1,40 @@
-// Kernels that exist, and will fail on a node's attributes.
 #include <map>
 
 #include "core/ops/refusals.h"
-#include "tools/analysis/analyses.h"
+#include "tools/rules/rule.h"
 
-namespace placelab {
+namespace placelab::rules {
+namespace {
 
-void find_refusals(Report& report) {
+int kind_of_kernel(Symbol device, bool is_compiled) {
   using records::Refusal;
-  const PlacedModel& model = *report.model;
+  if (is_compiled) return device == "CPU" ? Refusal::kXlaOnCpu : Refusal::kXlaOnGpu;
+  if (device == "CPU") return Refusal::kCpu;
+  return device == "GPU" ? Refusal::kGpu : 0;
+}
+
+Findings check_kernel_refuses(const Subject& subject) {
+  using records::Refusal;
+  const PlacedModel& model = subject.model;
+  Findings found;
   const Target& target = model.placement.target;
   std::map<std::tuple<const Refusal*, std::string_view, int>, size_t> positions;
   for (const NodeId id : model.step_nodes) {
     const FlatNode& node = model.node(id);
     if (node.op.record().refusals.empty() || !model.runs(id)) continue;
     const Symbol type = target.devices()[model.placement.nodes[id].device].type;
-    const int kernel = node.compiled   ? (type == "CPU" ? Refusal::kXlaOnCpu : Refusal::kXlaOnGpu)
-                       : type == "CPU" ? Refusal::kCpu
-                       : type == "GPU" ? Refusal::kGpu
-                                       : 0;
+    const int kernel = kind_of_kernel(type, node.compiled);
     for (const Refusal* refusal : node.op.record().refusals) {
       if ((refusal->kernels & kernel) == 0 || !refusal->applies(model.placement.graph, node) ||
           (refusal->when == Refusal::When::deterministic && !model.options.deterministic))
         continue;
       const auto [position, added] =
-          positions.try_emplace({refusal, node.op.view(), kernel}, report.findings.size());
+          positions.try_emplace({refusal, node.op.view(), kernel}, found.size());
       if (added) {
         // Whether oneDNN is on depends on the CPU, which is not known.
         const bool certain = refusal->when != Refusal::When::without_onednn;
-        report.findings.push_back(
-            {.code = certain ? "kernel_refuses" : kMayBeRefused,
+        found.push_back(
+            {.code = certain ? "kernel_refuses" : "kernel_may_refuse",
              .severity = certain ? Severity::error : Severity::warning,
              .title = fmt::format("'{}' {}: {} kernel for {} cannot {}.", node.name,
                                   certain ? "will fail" : "fails where oneDNN is off",
@@ -39,9 +44,24 @@ void find_refusals(Report& report) {
              .gist = fmt::format("a kernel {} {}", certain ? "refuses" : "may refuse",
                                  model.layers().subject({id}))});
       }
-      report.findings[position->second].nodes.push_back(id);
+      found[position->second].nodes.push_back(id);
     }
   }
+  return found;
 }
 
-}  // namespace placelab
+}  // namespace
+
+Rule kernel_refuses() {
+  return {.entries = {{"kernel_refuses", R"(
+The op has a kernel on its device, which [will refuse its attributes](what-runs.md#kernels-that-refuse-their-attributes), such as pooling over channels on a GPU.
+)"},
+                      {"kernel_may_refuse", R"(
+The same on a CPU where oneDNN is off, as for a convolution with channels first.
+)"}},
+          .stage = Stage::running,
+          .check = check_kernel_refuses,
+          .is_advice = false};
+}
+
+}  // namespace placelab::rules

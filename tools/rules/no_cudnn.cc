@@ -1,12 +1,87 @@
-// Keras's LSTM and GRU are many times slower on a GPU without cuDNN. A file does not have the
-// layer's options, so they are read from what Keras wrote, under the names that it gives its cells.
 #include <map>
 
-#include "tools/analysis/analyses.h"
+#include "tools/rules/rule.h"
 #include "tools/tensorflow/passes/site_view.h"
 
-namespace placelab {
+namespace placelab::rules {
 namespace {
+
+struct Cause {
+  std::string clause;
+  std::string fix;
+};
+
+Finding without_cudnn(std::string_view layer, const Cause& cause) {
+  const std::string gist = fmt::format("the layer '{}' does not use cuDNN {}", layer, cause.clause);
+  return {.severity = Severity::warning,
+          .title = sentence(gist + ", and is many times slower for it"),
+          .fix = cause.fix,
+          .gist = gist};
+}
+
+// A live layer has its options.
+
+std::vector<std::string> options_against_cudnn(const LiveFacts::Layer& layer,
+                                               const LiveFacts& live) {
+  std::vector<std::pair<std::string, std::string_view>> needs = {
+      {"activation", "'tanh'"},   {"recurrent_activation", "'sigmoid'"},
+      {"recurrent_dropout", "0"}, {"unroll", "False"},
+      {"use_bias", "True"},       {"reset_after", "True"}};
+  if (live.dropout_rules_out_cudnn && layer.ran_as_loop) needs.emplace_back("dropout", "0");
+  std::vector<std::string> found;
+  for (const auto& [option, needed] : needs) {
+    const auto given = layer.options.find(option);
+    if (given != layer.options.end() && given->second != needed && given->second != "0.0")
+      found.push_back(option + "=" + given->second);
+  }
+  if (const auto given = layer.options.find("use_cudnn");
+      given != layer.options.end() && given->second == "False")
+    found.emplace_back("use_cudnn=False");
+  return found;
+}
+
+std::optional<Cause> cause_of(const LiveFacts::Layer& layer, const LiveFacts& live) {
+  if (layer.kind != "LSTM" && layer.kind != "GRU") {
+    if (layer.cell != "LSTMCell" && layer.cell != "GRUCell") return std::nullopt;
+    return Cause{"because of its being an RNN of a cell", "Use layers.LSTM or layers.GRU."};
+  }
+  const std::vector<std::string> options = options_against_cudnn(layer, live);
+  const std::string clause = "because of " + join(options, " and ");
+  if (options.size() == 1 && options[0].starts_with("recurrent_dropout"))
+    return Cause{clause,
+                 live.dropout_rules_out_cudnn
+                     ? "Set recurrent_dropout=0. In this Keras, plain dropout rules cuDNN out too."
+                     : "Set recurrent_dropout=0. Plain dropout does not rule cuDNN out."};
+  if (!options.empty() && options[0].starts_with("dropout"))
+    return Cause{clause,
+                 "Upgrade Keras to 3.4 or later, or put a Dropout layer before it instead."};
+  if (!options.empty()) return Cause{clause, "Leave that option out, so that it has its default."};
+  if (!layer.ran_as_loop) return std::nullopt;
+  if (layer.had_mask)
+    return Cause{"because of its mask",
+                 "Upgrade Keras, which then takes sequences that are padded on the right."};
+  return Cause{fmt::format("because of its type, {}, or its inputs", layer.dtype),
+               "Try float32 or mixed_float16."};
+}
+
+Findings in_live_model(const Subject& subject) {
+  Findings found;
+  std::set<std::string_view> said;
+  for (const LiveFacts::Layer& layer : subject.live.layers) {
+    const std::optional<Cause> cause = cause_of(layer, subject.live);
+    if (!cause || !said.insert(layer.name).second) continue;
+    Finding& finding = found.emplace_back(without_cudnn(layer.name, *cause));
+    finding.gist += ", and is many times slower for it";
+    finding.layers = {layer.name};
+    add_nodes_of_layers(subject.report, finding);
+    if (finding.cost_us)
+      finding.evidence = {fmt::format("It takes {}, one small kernel after another.",
+                                      share_text(subject.report, *finding.cost_us))};
+  }
+  return found;
+}
+
+// In a graph they are read from what Keras wrote, under the names that it gives its cells.
 
 struct Cell {
   std::vector<NodeId> nodes;
@@ -32,7 +107,7 @@ bool takes_masked_state(const SiteView<const FlatGraph>& body, const Node& produ
          });
 }
 
-std::pair<std::string_view, std::string_view> cause_and_fix(const Cell& cell) {
+Cause cause_of(const Cell& cell) {
   if (!cell.in_loop) return {"because of unroll=True", "Leave unroll off."};
   if (cell.masks_state)
     return {"because of recurrent_dropout",
@@ -46,35 +121,8 @@ std::pair<std::string_view, std::string_view> cause_and_fix(const Cell& cell) {
           "bias, for a GRU reset_after=True, and before Keras 3.4 no dropout."};
 }
 
-void warn_of_masks(Report& report) {
-  const PlacedModel& model = *report.model;
-  std::vector<NodeId> masked;
-  for (const NodeId id : model.step_nodes) {
-    const Node& node = model.placement.graph.written(model.node(id).source);
-    const Graph& graph = *model.placement.graph.sites[model.node(id).source.site].body;
-    // Without a mask, Keras fills in each sequence's length.
-    if (node.op.is(Trait::takes_lengths) && !node.inputs.empty() &&
-        !graph[node.inputs.back().node].op.is(Trait::fills, Trait::constant))
-      masked.push_back(id);
-  }
-  if (masked.empty()) return;
-  report.findings.push_back({.code = "cudnn_mask",
-                             .severity = Severity::warning,
-                             .title = fmt::format("'{}' gets a mask. cuDNN takes only sequences "
-                                                  "that are padded on the right, and not empty.",
-                                                  model.node(masked[0]).name),
-                             .nodes = masked,
-                             .fix = "If yours are otherwise, give the layer use_cudnn=False."});
-}
-
-}  // namespace
-
-void find_slow_rnns(Report& report) {
-  const PlacedModel& model = *report.model;
+Findings in_graph(const PlacedModel& model) {
   const Placement& placement = model.placement;
-  warn_of_masks(report);
-  // A live model has said so itself.
-  if (model.options.live.is_keras_model()) return;
   std::map<std::string_view, Cell> cells;
   for (const NodeId id : model.step_nodes) {
     const FlatNode& node = model.node(id);
@@ -94,20 +142,30 @@ void find_slow_rnns(Report& report) {
     cell.masks_state |=
         node.op.record().cost.kind == kProducts && takes_masked_state(body, written);
   }
+  Findings found;
   for (const auto& [layer, cell] : cells) {
     // TensorFlow 1's cells have the same names, in a loop that is written out.
     if (cell.in_loop && model.node(cell.nodes[0]).source.site == 0) continue;
-    const auto [cause, fix] = cause_and_fix(cell);
-    report.findings.push_back(
-        {.code = kNoCudnn,
-         .severity = Severity::warning,
-         .title =
-             fmt::format("The layer '{}' does not use cuDNN {}, and is many times slower for it.",
-                         layer, cause),
-         .nodes = cell.nodes,
-         .fix = std::string(fix),
-         .gist = fmt::format("the layer '{}' does not use cuDNN {}", layer, cause)});
+    found.emplace_back(without_cudnn(layer, cause_of(cell))).nodes = cell.nodes;
   }
+  return found;
 }
 
-}  // namespace placelab
+Findings check_no_cudnn(const Subject& subject) {
+  if (!subject.placement.target.has_gpu()) return {};
+  if (subject.live.is_keras_model()) return in_live_model(subject);
+  return subject.report.command == Report::Command::explain ? in_graph(subject.model) : Findings();
+}
+
+}  // namespace
+
+Rule no_cudnn() {
+  return {.entries = {{"no_cudnn", R"(
+An `LSTM` or a `GRU` has an [option that rules cuDNN out](what-runs.md#cudnn), and runs as a loop of small kernels. Leave the option at its default.
+)"}},
+          .stage = Stage::live,
+          .check = check_no_cudnn,
+          .is_advice = false};
+}
+
+}  // namespace placelab::rules

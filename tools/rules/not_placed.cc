@@ -1,85 +1,55 @@
-// What stops a model from being placed, or from running.
-#include <unordered_set>
-
-#include "tools/analysis/analyses.h"
+// The placer finds these, in core/placement/problems.cc.
 #include "tools/analysis/chains.h"
+#include "tools/rules/rule.h"
 
-namespace placelab {
+namespace placelab::rules {
 namespace {
 
-// 0 unless the file names a GPU past the target's last.
-std::int64_t gpus_needed(const Placement& placement) {
-  std::unordered_set<Symbol, Symbol::Hash> requests;
-  // A function's requests are softened, so the file does not need what they name.
-  for (const NodeId id : placement.graph.sites[0].nodes)
-    requests.insert(placement.graph.nodes[id].device);
+Findings check_not_placed(const Subject& subject) {
+  if (subject.model.placed()) return {};
+  const Placement& placement = subject.placement;
+  Chains chains(placement);
+  Findings found;
   for (const Problem& problem : placement.problems) {
-    const DeviceName request = DeviceName::request(placement.graph.nodes[problem.node].device);
-    if (!placement.target.matching(request.task_only()).empty())
-      requests.insert(placement.graph.nodes[problem.node].device);
+    const bool needs_cudnn = subject.model.node(problem.node).op.is(Trait::cudnn_recurrent) &&
+                             !placement.target.has_gpu();
+    found.push_back({.code = problem.code,
+                     .severity = Severity::error,
+                     .title = problem.message,
+                     .nodes = {problem.node},
+                     .evidence = chains.sentences(problem.ends[0], problem.ends[1]),
+                     .fix = needs_cudnn
+                                ? "Load it on a GPU, or export it again with use_cudnn=False "
+                                  "on each LSTM and GRU layer."
+                                : problem.fix});
   }
-  std::int64_t needed = 0;
-  for (const Symbol text : requests) {
-    const DeviceName request = DeviceName::request(text);
-    const DeviceName gpu{.type = Symbol("GPU"), .id = request.id};
-    if (request.type == "GPU" && placement.target.matching(gpu).empty())
-      needed = std::max({needed, std::int64_t{request.id} + 1, std::int64_t{1}});
-  }
-  return needed;
-}
-
-void warn_if_only_soft(Report& report) {
-  const PlacedModel& model = *report.model;
-  const Placement& placement = model.placement;
-  if (!model.options.soft || placement.entry != kNoNode) return;
-  const auto is_overruled = [&](NodeId id) {
-    const Symbol request = model.node(id).device;
-    return !request.empty() && !DeviceName::request(request).matches(
-                                   placement.target.devices()[placement.nodes[id].device]);
-  };
-  const auto is_broken = [&](const Tie& tie) {
-    return placement.nodes[tie.user].device != placement.nodes[tie.other].device;
-  };
-  // Placing again takes long, and if soft placement did nothing it is not needed.
-  const std::vector<NodeId>& top = placement.graph.sites[0].nodes;
-  if (std::none_of(top.begin(), top.end(), is_overruled) &&
-      std::none_of(placement.ties.begin(), placement.ties.end(), is_broken))
-    return;
-  if (place(model.imported.graph, placement.target).problems.empty()) return;
-  report.findings.push_back({"needs_soft_placement", Severity::warning,
-                             fmt::format("The model needs soft placement. {}", kSoftLoaders)});
+  return found;
 }
 
 }  // namespace
 
-Report open_report(Report::Command command, std::shared_ptr<const PlacedModel> model) {
-  const Placement& placement = model->placement;
-  Report report{.command = command, .gpus_needed = gpus_needed(placement)};
-  report.soft_would_place = !model->placed() && !model->options.soft &&
-                            place(model->imported.graph, placement.target,
-                                  {.soft = true, .entry = model->place_options().entry})
-                                .problems.empty();
-  report.model = std::move(model);
-  if (report.placed()) {
-    find_xla_failures(report);
-    find_refusals(report);
-    warn_if_only_soft(report);
-    return report;
-  }
-  Chains chains(placement);
-  for (const Problem& problem : placement.problems) {
-    report.findings.push_back({problem.code,
-                               Severity::error,
-                               problem.message,
-                               {problem.node},
-                               chains.sentences(problem.ends[0], problem.ends[1]),
-                               problem.fix});
-    if (placement.graph.nodes[problem.node].op.is(Trait::cudnn_recurrent) &&
-        placement.target.types().size() == 1)
-      report.findings.back().fix =
-          "Load it on a GPU, or export it again with use_cudnn=False on each LSTM and GRU layer.";
-  }
-  return report;
+Rule not_placed() {
+  return {.entries = {{"missing_device", R"(
+An op asks for a device that the machine lacks. Turn on soft placement, or let [`placelab fix`](saved-model.md) write a copy.
+)"},
+                      {"malformed_device", R"(
+TensorFlow cannot parse the name of a device, as with `GPU:0` or `1` in a graph file.
+)"},
+                      {"no_kernel", R"(
+No device of the machine has a kernel for the op, with its types.
+)"},
+                      {"no_kernel_on_device", R"(
+The device that an op asks for has no kernel for it, or for another op that must be with it.
+)"},
+                      {"conflicting_requests", R"(
+Two ops that must be together ask for different devices.
+)"},
+                      {"no_common_device", R"(
+Some ops must be together, and no type of device has kernels for all of them.
+)"}},
+          .stage = Stage::running,
+          .check = check_not_placed,
+          .is_advice = false};
 }
 
-}  // namespace placelab
+}  // namespace placelab::rules

@@ -1,58 +1,10 @@
-// The parts of a step that the host does, and the copies that they make.
 #include <numeric>
 
-#include "tools/analysis/analyses.h"
-#include "tools/analysis/costs.h"
-#include "tools/analysis/grouped.h"
-#include "tools/analysis/wording.h"
+#include "tools/rules/rule.h"
+#include "tools/rules/traffic.h"
 
-namespace placelab {
+namespace placelab::rules {
 namespace {
-
-// Up to this many numbers may be a shape, or a batch's labels.
-constexpr std::int64_t kFewNumbers = 1024;
-
-bool is_large(const TensorType& type) {
-  return has_unknown_size(type) || type.shape.elements() > kFewNumbers;
-}
-
-// What some nodes on the host take from a device's memory, and what a device takes from them.
-struct Traffic {
-  int in = 0;
-  int out = 0;
-  bool large = false;
-  bool known = true;
-  double bytes = 0;
-
-  std::string text() const {
-    return fmt::format("{} {} {} the GPU{}.", counted(in + out, "tensor"),
-                       in + out == 1 ? "is copied" : "are copied",
-                       in == 0    ? "to"
-                       : out == 0 ? "from"
-                                  : "from and back to",
-                       known ? ", " + bytes_text(bytes) + (in + out > 1 ? " in all" : "") : "");
-  }
-};
-
-std::vector<Traffic> traffic_of(const PlacedModel& model, const std::vector<Nodes>& groups) {
-  std::vector<int> group_of(model.placement.graph.size(), -1);
-  for (int group = 0; group < std::ssize(groups); ++group) {
-    for (const NodeId id : groups[group]) group_of[id] = group;
-  }
-  std::vector<Traffic> all(groups.size());
-  for (const Step* copy : model.copies) {
-    const Slot& from = model.plan.slots[copy->inputs[0]];
-    const bool to_host = model.plan.slots[copy->outputs[0]].memory == kHostMemory;
-    const NodeId end = to_host ? copy->node : from.tensor.node;
-    if (end == kNoNode || group_of[end] < 0) continue;
-    Traffic& traffic = all[group_of[end]];
-    ++(to_host ? traffic.in : traffic.out);
-    traffic.large |= is_large(from.type);
-    traffic.known &= !has_unknown_size(from.type);
-    traffic.bytes += assumed_bytes(from.type);
-  }
-  return all;
-}
 
 bool lacks_kernel(ReasonCode code) {
   using enum ReasonCode;
@@ -141,10 +93,20 @@ std::string way_off_the_cpu(const PlacedModel& model, NodeId id) {
                             node.op));
 }
 
-void find_cpu_stretches(Report& report) {
+// One change mends both faults of such layers, so no_xla speaks for them.
+bool keeps_xla_off(const PlacedModel& model, const Nodes& ids) {
+  const std::vector<std::string> layers = model.layers().names(ids);
+  const std::vector<std::string> blockers = model.options.live.xla_blockers();
+  return !layers.empty() &&
+         std::ranges::all_of(layers, [&](const std::string& name) { return has(blockers, name); });
+}
+
+Findings check_off_gpu(const Subject& subject) {
   using enum Trait;
-  const PlacedModel& model = *report.model;
-  const Placement& placement = model.placement;
+  const Report& report = subject.report;
+  const PlacedModel& model = subject.model;
+  const Placement& placement = subject.placement;
+  if (!placement.target.has_gpu()) return {};
   const std::vector<Nodes> all = stretches(model, model.running([&](NodeId id) {
     const FlatNode& node = model.node(id);
     return model.on_cpu(id) && !node.op.is(placeholder, constant, host_callback, input_pipeline,
@@ -160,27 +122,27 @@ void find_cpu_stretches(Report& report) {
     if (!matters) continue;
     const FlatNode& lead = model.node(stretch[0]);
     const ReasonCode code = placement.nodes[stretch[0]].reason.code;
-    const std::string kind = !lacks_kernel(code) ? ""
-                             : has_strings(model, lead)
-                                 ? "strings"
-                                 : typed_op(lead, placement.target.catalog());
+    std::string kind;
+    if (lacks_kernel(code))
+      kind = has_strings(model, lead) ? "strings" : typed_op(lead, placement.target.catalog());
     const auto [position, added] = positions.try_emplace({code, kind}, groups.size());
     if (added) groups.emplace_back();
     Nodes& group = groups[position->second];
     group.insert(group.end(), stretch.begin(), stretch.end());
   }
+  Findings found;
   const std::vector<Traffic> traffic = traffic_of(model, groups);
   for (size_t i = 0; i < groups.size(); ++i) {
     Nodes own = groups[i];
     std::erase_if(own, [&](NodeId id) {
       return !does_work(model.node(id)) && !model.node(id).is_variable();
     });
+    if (keeps_xla_off(model, own)) continue;
     const NodeId cause = groups[i][0];
     const bool between = traffic[i].in > 0 && traffic[i].out > 0;
     const std::string gist = model.layers().clause(own, "run") +
                              (between ? " on the CPU, between GPU ops" : " on the CPU");
-    Finding finding{.code = kOffGpu,
-                    .title = sentence(gist),
+    Finding finding{.title = sentence(gist),
                     .nodes = own,
                     .evidence = {fmt::format("'{}': {}", model.node(cause).name,
                                              placement.describe(cause).reason)},
@@ -191,131 +153,20 @@ void find_cpu_stretches(Report& report) {
     const bool large = std::any_of(own.begin(), own.end(), [&](NodeId id) {
       return std::any_of(model.node(id).outputs.begin(), model.node(id).outputs.end(), is_large);
     });
-    advise(report, std::move(finding), between || large || traffic[i].large);
+    found.push_back(weighed(report, std::move(finding), between || large || traffic[i].large));
   }
-}
-
-// What Keras wrote is not the user's to change, so it is a note, and only if it is costly.
-void find_host_integers(Report& report, bool by_keras) {
-  constexpr std::int64_t kLongestShape = 64;
-  const PlacedModel& model = *report.model;
-  const Nodes ids = model.running([&](NodeId id) {
-    const FlatNode& node = model.node(id);
-    const auto is_data = [&](const TensorType& type) {
-      return type.dtype == DType::int32 && (type.shape.elements() > kLongestShape ||
-                                            (has_unknown_size(type) && type.shape.has_rank()));
-    };
-    return !node.compiled && does_work(node) && node.attrs.functions().empty() &&
-           !node.op.is(Trait::host_callback) &&
-           model.placement.works_on_host(id, model.placement.nodes[id].device) &&
-           (std::any_of(node.outputs.begin(), node.outputs.end(), is_data) ||
-            is_data(model.placement.graph.type(node.inputs[0]))) &&
-           by_keras == (node.source.node != kNoNode &&
-                        model.options.live.keras_int32.contains(
-                            model.placement.graph.written(node.source).name));
-  });
-  if (ids.empty()) return;
-  const Traffic traffic = traffic_of(model, {ids})[0];
-  const std::string gist = model.layers().clause(ids, "compute") + " with int32 on the host";
-  Finding finding{
-      .code = kHostInt32,
-      .title = sentence(gist),
-      .nodes = ids,
-      .evidence = {fmt::format("{} reports the GPU, but its int32 kernel works in host memory.",
-                               model.node(ids[0]).op)},
-      .fix = "Use int64 or float32 there, whose kernels work on the GPU.",
-      .cost_us = cost_of(report, ids),
-      .gist = gist};
-  if (traffic.in + traffic.out > 0) finding.evidence.push_back(traffic.text());
-  if (by_keras) {
-    finding.evidence.emplace_back("It is Keras's own code.");
-    finding.fix = "Inputs of int64 may avoid some of it. Under XLA, it all runs on the GPU.";
-    finding.is_advice = true;
-    if (finding.cost_us && share_of(report, *finding.cost_us) >= kWorthAWarning)
-      report.findings.push_back(std::move(finding));
-    return;
-  }
-  if (finding.cost_us && share_of(report, *finding.cost_us) < kWorthAWarning / 5) return;
-  const bool large = std::any_of(ids.begin(), ids.end(), [&](NodeId id) {
-    constexpr double kMany = 16 << 10;
-    constexpr double kUsualBatch = 32;
-    const TensorType& type = model.placement.graph.type(model.node(id).inputs[0]);
-    return records::assumed_elements(type.shape) * (has_unknown_size(type) ? kUsualBatch : 1) >=
-           kMany;
-  });
-  advise(report, std::move(finding), large || (traffic.in > 0 && traffic.large));
-}
-
-// Under XLA it is an error, which is found elsewhere.
-void find_python_calls(Report& report) {
-  const PlacedModel& model = *report.model;
-  const Nodes ids = model.running([&](NodeId id) {
-    return model.node(id).op.is(Trait::host_callback) && !model.node(id).compiled;
-  });
-  if (ids.empty()) return;
-  const std::string gist = model.layers().clause(ids, "call") + " Python in every step";
-  advise(report,
-         {.code = kPythonInStep,
-          .title = sentence(gist),
-          .nodes = ids,
-          .evidence = {fmt::format("The step waits while the host runs it, under Python's lock{}.",
-                                   model.on_cpu(ids[0]) ? "" : ", though the op reports the GPU")},
-          .fix = "Write it with TensorFlow's or Keras's ops, or move it into the tf.data pipeline.",
-          .gist = gist},
-         true);
-}
-
-void find_copies_between_gpus(Report& report) {
-  const PlacedModel& model = *report.model;
-  Nodes readers;
-  for (const Step* copy : model.copies) {
-    const Slot& from = model.plan.slots[copy->inputs[0]];
-    if (from.memory != kHostMemory && model.plan.slots[copy->outputs[0]].memory != kHostMemory &&
-        copy->node != kNoNode && is_large(from.type))
-      readers.push_back(copy->node);
-  }
-  if (readers.empty()) return;
-  Finding finding{
-      .code = "gpu_copies",
-      .title = fmt::format("The step copies {} from one GPU to another, for {}.",
-                           counted(std::ssize(readers), "tensor"), model.layers().subject(readers)),
-      .nodes = readers,
-      .fix = "`placelab optimize --override` tells whether another split is faster.",
-      .is_advice = true};
-  report.findings.push_back(std::move(finding));
-}
-
-// On the CPU, another finding has said so.
-void find_ignored_requests(Report& report) {
-  const PlacedModel& model = *report.model;
-  const bool has_gpu = model.placement.target.types().size() > 1;
-  for (const Finding* detail : report.with(kRequestIgnored)) {
-    Nodes ids = detail->nodes;
-    std::erase_if(ids, [&](NodeId id) {
-      return (has_gpu && model.on_cpu(id)) ||
-             !(does_work(model.node(id)) || model.node(id).is_variable());
-    });
-    if (ids.empty()) continue;
-    report.findings.push_back(
-        {.code = "other_device",
-         .title = sentence(fmt::format(
-             "{} for {}, and got {}", model.layers().clause(ids, "ask"), model.node(ids[0]).device,
-             model.placement.target.brief(model.placement.nodes[ids[0]].device))),
-         .nodes = ids,
-         .evidence = {detail->title},
-         .is_advice = true});
-  }
+  return found;
 }
 
 }  // namespace
 
-void find_host_work(Report& report) {
-  find_python_calls(report);
-  find_ignored_requests(report);
-  if (report.model->placement.target.types().size() == 1) return;
-  find_cpu_stretches(report);
-  for (const bool by_keras : {false, true}) find_host_integers(report, by_keras);
-  find_copies_between_gpus(report);
+Rule off_gpu() {
+  return {.entries = {{"off_gpu", R"(
+Ops run on the CPU, so tensors are copied and the GPU waits. They asked for the CPU, or have no GPU kernel for their type.
+Remove the `tf.device` scope, use the type that the finding names, or move the work into the `tf.data` pipeline. Strings are always on the CPU.
+)"}},
+          .stage = Stage::step,
+          .check = check_off_gpu};
 }
 
-}  // namespace placelab
+}  // namespace placelab::rules

@@ -1,16 +1,14 @@
-// A step that does not fit or is tight, and the largest batch that would.
-#include "tools/analysis/analyses.h"
 #include "tools/analysis/batches.h"
-#include "tools/analysis/costs.h"
-#include "tools/analysis/mixed_precision.h"
-#include "tools/analysis/wording.h"
+#include "tools/rules/mixed_precision.h"
+#include "tools/rules/rule.h"
 
-namespace placelab {
+namespace placelab::rules {
+namespace {
 
-void find_overflow(Report& report, const ModelFile& file, const Card& card) {
-  const PlacedModel& model = *report.model;
-  const Breakdown& price = *report.price;
-  if (price.certainly_fits != false) return;
+Findings check_out_of_memory(const Subject& subject) {
+  const PlacedModel& model = subject.model;
+  if (!subject.report.price || subject.report.price->certainly_fits != false) return {};
+  const Breakdown& price = *subject.report.price;
   const Target& target = model.placement.target;
   const Breakdown::Peak& peak = *std::ranges::max_element(price.peaks, {}, [&](const auto& each) {
     const double share = each.bytes / each.capacity_bytes;
@@ -19,7 +17,7 @@ void find_overflow(Report& report, const ModelFile& file, const Card& card) {
   const bool is_limited =
       !target.is_cpu(peak.device) && has(model.options.live.memory_limits, peak.capacity_bytes);
   Finding finding{
-      .code = kOutOfMemory,
+
       .title = fmt::format("The step needs {}{} on {}, which {} {}.",
                            price.unknowns.empty() ? "" : "at least ", bytes_text(peak.bytes),
                            target.brief(peak.device), is_limited ? "the script limits to" : "has",
@@ -36,7 +34,8 @@ void find_overflow(Report& report, const ModelFile& file, const Card& card) {
     finding.evidence.emplace_back("The host's memory is assumed. For your own, see --host.");
   }
   const bool is_mixed = any([&](NodeId id) { return is_16_bit(model.node(id)); });
-  const std::optional<std::int64_t> batch = Batches(model, file, {&card, 1}).largest(0);
+  const std::optional<std::int64_t> batch =
+      Batches(model, subject.file, {subject.card, 1}).largest(0);
   if (batch > 0) {
     finding.gist = fmt::format("the largest batch that fits is about {}{}", *batch,
                                is_mixed ? "" : ", and mixed precision would allow a larger one");
@@ -49,9 +48,22 @@ void find_overflow(Report& report, const ModelFile& file, const Card& card) {
         batch ? "" : "smaller inputs, or ");
   }
   if (is_limited) finding.fix = "Raise the memory_limit, or remove it. Otherwise: " + finding.fix;
-  finding.severity = price.runs_out ? Severity::error : Severity::warning;
-  finding.is_advice = true;
-  report.findings.push_back(std::move(finding));
+  const Subject::WithXla* compiled = subject.with_xla();
+  const bool may_fit = compiled != nullptr && compiled->price && !compiled->price->runs_out;
+  finding.severity = price.runs_out && !may_fit ? Severity::error : Severity::warning;
+  return {std::move(finding)};
 }
 
-}  // namespace placelab
+}  // namespace
+
+Rule out_of_memory() {
+  return {.entries = {{"out_of_memory", R"(
+The step needs more than the device has, or than a watched script's `memory_limit`. The finding gives the largest batch that fits. It needs `--machine`.
+It is an error. It is only a warning if the step is [tight](fit.md#reading-the-answer), if it is the host's assumed memory that is too small, or if the step would fit once it is compiled on the target.
+)"}},
+          .stage = Stage::step,
+          .check = check_out_of_memory,
+          .rank = Rank::first};
+}
+
+}  // namespace placelab::rules

@@ -2,12 +2,11 @@
 #include <map>
 
 #include "core/placement/problems.h"
-#include "tools/analysis/analyses.h"
-#include "tools/analysis/grouped.h"
-#include "tools/analysis/xla_constants.h"
+#include "tools/rules/rule.h"
+#include "tools/rules/xla_constants.h"
 #include "tools/tensorflow/passes/site_view.h"
 
-namespace placelab {
+namespace placelab::rules {
 namespace {
 
 constexpr std::string_view kKeepOut =
@@ -16,9 +15,10 @@ constexpr std::string_view kKeepOut =
 class XlaCheck {
  public:
   // With `lead`, the step is not compiled as it stands, so what is found is only a warning.
-  XlaCheck(Report& report, DeviceId device, std::string lead = {})
-      : report_(report),
-        placement_(report.model->placement),
+  XlaCheck(const PlacedModel& model, Findings& found, DeviceId device, std::string lead = {})
+      : model_(model),
+        found_(found),
+        placement_(model.placement),
         flat_(placement_.graph),
         catalog_(catalog_of(placement_.target)),
         device_(device),
@@ -179,26 +179,25 @@ class XlaCheck {
   // One finding serves all nodes with the same cause.
   void add(const char* code, NodeId id, const std::string& why, std::string fix,
            std::string_view what = "") {
-    const auto [position, added] = positions_.try_emplace({why, certain_}, report_.findings.size());
+    const auto [position, added] = positions_.try_emplace({why, certain_}, found_.size());
     if (added) {
       const bool fails = certain_ && lead_.empty();
-      report_.findings.push_back(
+      const char* own_lead = certain_ ? "XLA cannot compile" : "XLA may fail to compile";
+      found_.push_back(
           {.code = code,
            .severity = fails ? Severity::error : Severity::warning,
-           .title = fmt::format("{} '{}': {}.",
-                                !lead_.empty() ? lead_
-                                : fails        ? "XLA cannot compile"
-                                               : "XLA may fail to compile",
+           .title = fmt::format("{} '{}': {}.", lead_.empty() ? own_lead : lead_,
                                 flat_.nodes[id].name, why),
            .fix = std::move(fix),
            .gist = fmt::format("XLA {} compile {}{}", certain_ ? "cannot" : "may fail to", what,
-                               report_.model->layers().subject({id}))});
+                               model_.layers().subject({id}))});
     }
-    std::vector<NodeId>& nodes = report_.findings[position->second].nodes;
+    std::vector<NodeId>& nodes = found_[position->second].nodes;
     if (nodes.empty() || nodes.back() != id) nodes.push_back(id);
   }
 
-  Report& report_;
+  const PlacedModel& model_;
+  Findings& found_;
   const Placement& placement_;
   const FlatGraph& flat_;
   const TensorFlowCatalog& catalog_;
@@ -222,17 +221,18 @@ std::vector<NodeId> clusters_of(const PlacedModel& model) {
   return clusters;
 }
 
-}  // namespace
-
-void find_xla_failures(Report& report) {
-  const PlacedModel& model = *report.model;
-  const Placement& placement = model.placement;
+Findings check_xla_fails(const Subject& subject) {
+  const PlacedModel& model = subject.model;
+  const Placement& placement = subject.placement;
+  if (!model.placed()) return {};
   const std::vector<NodeId> clusters = clusters_of(model);
   const std::vector<DeviceId> tpus = placement.target.matching({.type = Symbol("TPU")});
   const bool asked = model.options.xla.value_or(false);
-  if (clusters.empty() && tpus.empty() && !asked) return;
+  if (clusters.empty() && tpus.empty() && !asked) return {};
+  Findings found;
   const auto warn = [&](std::string title) {
-    report.findings.push_back({"xla_unknown", Severity::warning, std::move(title)});
+    found.push_back({"xla_unknown", Severity::warning, std::move(title)});
+    return found;
   };
   if (!catalog_of(placement.target).knows_xla)
     return warn(
@@ -241,20 +241,49 @@ void find_xla_failures(Report& report) {
   bool on_tpu = false;
   for (const NodeId id : clusters) {
     const Source source = model.node(id).source;
-    XlaCheck check(report, placement.nodes[id].device);
+    XlaCheck check(model, found, placement.nodes[id].device);
     check.check_edges(id);
     check.check_body(placement.graph.sites[source.site].expansions.at(source.node).bodies[0]);
     on_tpu = on_tpu || has(tpus, placement.nodes[id].device);
   }
   if (clusters.empty() && asked)
-    XlaCheck(report, placement.target.matching({}).front()).check_body(0);
-  if (tpus.empty()) return;
+    XlaCheck(model, found, placement.target.matching({}).front()).check_body(0);
+  if (tpus.empty()) return found;
   if (!on_tpu)
-    XlaCheck(report, tpus[0], "A TPU runs only what XLA compiles, and that would fail at")
+    XlaCheck(model, found, tpus[0], "A TPU runs only what XLA compiles, and that would fail at")
         .check_body(0);
-  warn(
+  return warn(
       "The verdict for the TPU is by XLA's kernels for a GPU. TensorFlow lists a TPU's own only "
       "beside one, and they may differ.");
 }
 
-}  // namespace placelab
+}  // namespace
+
+Rule xla_fails() {
+  return {.entries = {{"xla_no_kernel", R"(
+[XLA](what-runs.md#xla) has no kernel for the op, or for its type. An op that is folded or pruned needs none.
+)"},
+                      {"xla_argument_type", R"(
+An argument or a result of a compiled function is of a type that XLA lacks, such as a string.
+)"},
+                      {"xla_variable_elsewhere", R"(
+A compiled function uses a variable that is on another device. An int32 variable is always on the CPU.
+)"},
+                      {"xla_not_constant", R"(
+XLA must know a size or an axis, and it comes from random numbers, or from a loop's variable. One that comes from an argument is fine, but each new value compiles again.
+)"},
+                      {"xla_tensor_list", R"(
+A TensorList has no fixed size, or would leave the compiled function, as under a `GradientTape` around the call.
+)"},
+                      {"xla_shape_varies", R"(
+Under XLA, a loop's variable grows, or a `cond`'s branches differ in rank.
+)"},
+                      {"xla_unknown", R"(
+Whether XLA compiles the step is not certain: the catalog lacks XLA's kernels, or the device is a TPU.
+)"}},
+          .stage = Stage::running,
+          .check = check_xla_fails,
+          .is_advice = false};
+}
+
+}  // namespace placelab::rules

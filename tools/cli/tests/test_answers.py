@@ -11,7 +11,7 @@ import subprocess
 import termios
 
 import pytest
-from conftest import BINARY, CASES, case, run, run_json
+from conftest import BINARY, CASES, ROOT, case, run, run_json
 from graphs import FLOAT, INT32, INT64, Raw, node, placeholder, shape
 
 T4 = ("--machine", "t4")
@@ -220,3 +220,17 @@ def test_a_baseline_from_before_findings_opens_and_another_file_does_not(write):
 def test_the_native_command_says_what_needs_python(write):
     assert "python -m placelab" in run("watch", write("", name="train.py"), status=2)
     assert "Keras file" in run("explain", write(HEALTHY), "--train", status=2)
+
+
+def test_allow_lets_a_warning_pass_and_refuses_a_code_that_does_not_exist(write):
+    path = write(ON_CPU)
+    run("explain", path, "--fail-on", "warning", status=1)
+    for spelling in "off_gpu", "Off-GPU", "float64, off_gpu":
+        run("explain", path, "--fail-on", "warning", "--allow", spelling)
+    assert "Did you mean 'off_gpu'" in run("explain", path, "--allow", "of_gpu", status=2)
+    run("explain", case("two_towers"), "--allow", "missing_device", status=1)
+
+
+def test_the_manual_of_findings_is_made_from_the_rules():
+    assert run("findings") == (ROOT / "docs/findings.md").read_text()
+    assert run("findings", "no_prefetch").startswith("The pipeline has no `prefetch`.")

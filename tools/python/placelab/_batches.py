@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from placelab._datasets import FROM_PYTHON
-from placelab._facts import Note
+from placelab import _internals
 
 KERAS_BATCH = 32
 
@@ -32,27 +31,20 @@ def parts_of(batch: Any) -> list[Any]:
     return list(batch) if isinstance(batch, tuple) else [batch]
 
 
-def first_batch(call: str, given: Mapping[str, Any]) -> tuple[list[Any], list[Note]]:
-    """`given` has the arguments of the call, by name."""
+def first_batch(call: str, given: Mapping[str, Any]) -> tuple[list[Any], int]:
+    """With the Python workers that make it, if any. `given` has the call's arguments by name."""
     x: Any = given.get("x")
     if isinstance(x, tf.distribute.DistributedDataset):
-        if not hasattr(x, "_original_dataset"):  # It was made by a function.
-            specs = tf.nest.map_structure(
-                lambda s: getattr(s, "_value_specs", [s])[0], x.element_spec
-            )
-            replicas = x._strategy.num_replicas_in_sync
-            whole = tf.nest.map_structure(
-                lambda s: s._unbatch()._batch(s.shape[0] and s.shape[0] * replicas), specs
-            )
-            return parts_of(whole), []
-        x = x._original_dataset
+        x = _internals.undistributed(x)
+        if not isinstance(x, tf.data.Dataset):
+            return parts_of(x), 0
     if isinstance(x, tf.data.Dataset):
-        return [x], []
+        return [x], 0
     if any(kind.__name__ in ("PyDataset", "Sequence") for kind in type(x).__mro__):
         workers = given.get("workers") or getattr(x, "workers", 1)
-        return parts_of(x[0]), [FROM_PYTHON] * (workers < 2)
+        return parts_of(x[0]), max(workers, 1)
     if isinstance(x, Iterator):
-        return parts_of(next(x)), [FROM_PYTHON] * (not isinstance(x, tf.data.Iterator))
+        return parts_of(next(x)), int(not isinstance(x, tf.data.Iterator))
     size = None if call.endswith("batch") else given.get("batch_size") or KERAS_BATCH
 
     def rows(part: Any) -> Any:
@@ -61,4 +53,4 @@ def first_batch(call: str, given: Mapping[str, Any]) -> tuple[list[Any], list[No
         return tf.nest.map_structure(lambda array: rows_of(array, size), part)
 
     parts = (given.get(key) for key in ("x", "y", "sample_weight"))
-    return [rows(part) for part in parts if part is not None], []
+    return [rows(part) for part in parts if part is not None], 0

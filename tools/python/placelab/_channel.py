@@ -1,7 +1,6 @@
 """What a watched script and the command that watches it say to each other."""
 
 import contextlib
-import dataclasses
 import os
 import pickle
 import socket
@@ -14,8 +13,6 @@ from placelab._errors import Error
 from placelab._models import Model
 
 SCRATCH_VARIABLE = "PLACELAB_WATCH"
-QUESTIONS = ("open_batch", "with_precision")
-"""The facts that are functions, which only the script's process can answer."""
 
 
 class Job(NamedTuple):
@@ -61,18 +58,17 @@ def connect(scratch: Path) -> Connection:
 
 
 def send(connection: Connection, outcome: Model | str) -> NoReturn:
-    """Gives a step, or why there is none, and answers questions until the process is ended."""
+    """Gives a step, or why there is none. It then traces again when asked, until it is ended."""
     try:
-        facts = None
+        facts: Any = None
         if isinstance(outcome, Model):
             facts = outcome.options["facts"]
-            plain = dataclasses.replace(facts, **dict.fromkeys(QUESTIONS))
-            outcome = outcome._replace(options={**outcome.options, "facts": plain})
+            outcome = Model(outcome.data, False, {**outcome.options, "facts": facts.plain()})
         connection.send(outcome)
         while True:
-            name, arguments = connection.recv()
+            variant = connection.recv()
             try:
-                connection.send(getattr(facts, name)(*arguments))
+                connection.send(facts.trace_again(*variant))
             except Exception as error:  # Keras raises all kinds.
                 connection.send(Error(str(error)))
     finally:
@@ -86,16 +82,12 @@ def receive(connection: Connection) -> Model:
     if isinstance(outcome, str):
         raise Error(outcome)
 
-    def asking(name: str) -> Any:
-        def ask(*arguments: Any) -> Any:
-            connection.send((name, arguments))
-            if isinstance(answer := connection.recv(), Error):
-                raise answer
-            return answer
-
-        return ask
+    def trace_again(*variant: Any) -> Any:
+        connection.send(variant)
+        if isinstance(answer := connection.recv(), Error):
+            raise answer
+        return answer
 
     assert isinstance(outcome, Model)
-    for name in QUESTIONS:
-        setattr(outcome.options["facts"], name, asking(name))
+    outcome.options["facts"].trace_again = trace_again
     return outcome

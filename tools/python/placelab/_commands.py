@@ -19,7 +19,7 @@ Path = str | os.PathLike[str]
 
 
 class Options(TypedDict, total=False):
-    """The command line's options, and for a Keras model `step`, or `training` for step="train"."""
+    """For type checkers: the command line's options, and a Keras model's `step` or `training`."""
 
     gpus: int
     cpus: int
@@ -50,20 +50,22 @@ def _spelled(shape: Any) -> str:
     return shape if isinstance(shape, str) else ",".join(map(str, shape))
 
 
-def _given(name: str, options: Options, **own: Any) -> dict[str, Any]:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"{name}() has no option {min(unknown)!r}")
-    given: dict[str, Any] = {}
-    for key, value in {**options, **own}.items():
-        if value is None:
-            continue
-        if key == "inputs":
-            value = [f"{tensor}={_spelled(shape)}" for tensor, shape in value.items()]
-        elif key in ("devices", "tags", "fetch") and isinstance(value, str):
-            value = [value]
-        given[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
-        if isinstance(given[key], str) and "\0" in given[key]:
-            raise Error(f"{key} cannot have a null character")
+def _plain(name: str, value: Any) -> Any:
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(name, item) for item in value]
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if isinstance(value, str) and "\0" in value:
+        raise Error(f"{name} cannot have a null character")
+    return value
+
+
+def _given(options: Options, **own: Any) -> dict[str, Any]:
+    """As the table of options takes them. That refuses any that it does not know."""
+    given = {
+        key: _plain(key, value) for key, value in {**options, **own}.items() if value is not None
+    }
+    if "inputs" in given:
+        given["inputs"] = [f"{name}={_spelled(shape)}" for name, shape in given["inputs"].items()]
     if "devices" not in given and entered_gpus() is not None:
         given.setdefault("gpus", entered_gpus())
     if given.get("xla") in ("on", "off"):
@@ -75,30 +77,26 @@ def _given(name: str, options: Options, **own: Any) -> dict[str, Any]:
 def _prepared(
     name: str, model: Any, examples: Sequence[Any], given: dict[str, Any]
 ) -> Iterator[Model]:
-    """It also completes `given`."""
-    step = given.get("step", "train" if given.get("training") else None)
-    if step not in (None, "predict", "test", "train") or (
-        given.get("training") and step != "train"
-    ):
+    """It takes the step out of `given`, and puts in what this process says."""
+    training = given.pop("training", False)
+    step = given.pop("step", "train" if training else None)
+    if step not in (None, "predict", "test", "train") or (training and step != "train"):
         raise TypeError("step is 'predict', 'test' or 'train', and training=True means the last")
     flags = {"strict": not given["soft"]} if "soft" in given else {}
-    flags |= {
-        key: given[key]
-        for key in ("xla", "batch", "strict", "deterministic", "tf32")
-        if key in given
-    }
-    with prepared(model, examples, step, {**flags, "gpus": _core.count_gpus(name, given)}) as found:
+    with prepared(
+        model, examples, step, {**flags, **given, "gpus": _core.count_gpus(name, given)}
+    ) as found:
         given |= imported_tensorflow(given)  # Loading a Keras file has imported it.
         yield found
 
 
 def _run(name: str, model: Any, examples: Sequence[Any], options: Options, **own: Any) -> Result:
-    given = _given(name, options, **own)
+    given = _given(options, **own)
     with _prepared(name, model, examples, given) as found:
         if found.options and "output" in given:
             raise TypeError("a function cannot be written. Save it as a SavedModel, and give that")
-        report, edited = _core.run(name, found.data, found.is_path, given | found.options)
-    return Result(report, edited, verbose=bool(given.get("verbose")))
+        report, edited, failing = _core.run(name, found.data, found.is_path, given | found.options)
+    return Result(report, edited, bool(given.get("verbose")), failing)
 
 
 def explain(
@@ -143,11 +141,8 @@ def fit(
     `machines` has the cards, and is by default all that are built in. A Keras model is traced again
     under each policy of `precision`. With `gpus`, each takes a batch, and the gradients are summed.
     """
-    given = _given("fit", options)
-    named: Any = given.pop("machine", machines)
-    several: Any = [named] if isinstance(named, str | os.PathLike) else named
-    given["machines"] = [os.fspath(machine) for machine in several]
-    given["precision"] = [precision] if isinstance(precision, str) else list(precision)
+    given = _given(options, machines=machines, precision=precision)
+    given["machines"] = given.pop("machine", given["machines"])
     with _prepared("fit", model, examples, given) as found:
         cards = _core.fit(found.data, found.is_path, given | found.options)
     return Result(cards, verbose=bool(given.get("verbose")))
@@ -168,23 +163,14 @@ def check(
     result, it fails on what has become worse, and by default on no warning that was there then.
     Time and memory may grow by `tolerance`, written as 0.1 or "10%".
     """
-    severities = ["error", "warning", "note"]
-    least = (fail_on or ("error" if baseline is not None else "warning")).lower()
-    if least not in severities:
-        raise TypeError("fail_on is 'error', 'warning' or 'note'")
     if baseline is not None and not os.fspath(baseline):
         raise Error("the baseline has no name")
-    result = _run("explain", model, examples, options, baseline=baseline, tolerance=tolerance)
+    least = fail_on or ("error" if baseline is not None else "warning")
+    gate = {"fail_on": least, "allow": allow, "baseline": baseline, "tolerance": str(tolerance)}
+    result = _run("explain", model, examples, options, **gate)
     assert isinstance(result._report, _core.Report)
-    allowed = [allow] if isinstance(allow, str) else allow
-    failing = [
-        finding["code"]
-        for finding in result.findings
-        if severities.index(finding["severity"]) <= severities.index(least)
-        and (finding["severity"] == "error" or finding["code"] not in allowed)
-    ]
-    if failing or not result._report.passes_baseline:
-        codes = f"\nIt fails on: {', '.join(dict.fromkeys(failing))}." if failing else ""
+    if result._failing or not result._report.passes_baseline:
+        codes = f"\nIt fails on: {', '.join(result._failing)}." if result._failing else ""
         raise PlacementError(repr(result) + codes, "FailedPrecondition")
     return result
 
@@ -219,8 +205,6 @@ def diagnose(
     `text` is the text, an exception, or the path of a log or of a profile's folder. With `model`,
     and any examples for it, it goes on as `explain` does.
     """
-    if "html" in options:
-        raise TypeError("diagnose() has no option 'html'")
     if examples and model is None:
         raise TypeError("give the model as model=")
     if isinstance(text, BaseException):
@@ -233,7 +217,7 @@ def diagnose(
         source = os.fsencode(text), True
     else:
         source = text if isinstance(text, bytes) else text.encode(errors="replace"), False
-    given = _given("diagnose", options)
+    given = _given(options)
     if model is None:
         diagnosis = _core.diagnose(source, None, given | imported_tensorflow(given))
     else:

@@ -1,44 +1,87 @@
-"""What only live objects show. module.cc reads these by their fields' names."""
+"""What only live objects show. tools/analysis/live_facts.h says what each field means."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 
-class Note(NamedTuple):
-    code: str
-    title: str
-    fix: str
-    gist: str = ""
-    """A clause for the verdict."""
-    evidence: str = ""
-    layers: Sequence[str] = ()
+@dataclass
+class Scope:
+    name: str
+    layer: str
+    line: str
+
+
+@dataclass
+class Layer:
+    name: str
+    kind: str
+    dtype: str
+    supports_xla: bool = True
+    cell: str = ""
+    options: dict[str, str] = field(default_factory=dict)
+    ran_as_loop: bool = False
+    had_mask: bool = False
+
+
+@dataclass
+class Stage:
+    name: str
+    function: str = ""
     line: str = ""
-    is_warning: bool = True
+    calls_python: bool = False
+    has_state: bool = False
+    is_cached: bool = False
 
 
-@dataclasses.dataclass
+@dataclass
+class Pipeline:
+    stages: list[Stage] = field(default_factory=list)
+    autotunes: bool = True
+    may_parallelize: bool = True
+    may_add_prefetch: bool = True
+    python_workers: int = 0
+
+
+@dataclass
 class Facts:
     kind: str = ""
     path: bytes = b""
     step: str = ""
-    optimizer: str = ""
-    steps_per_execution: int = 1
     batch: int | None = None
+    steps_per_execution: int = 1
+    precision: str = ""
+    scopes: list[Scope] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)
+    pipeline: Pipeline = field(default_factory=Pipeline)
+
     keras: tuple[int, int] = (0, 0)
+    dropout_rules_out_cudnn: bool = False
+    keras_int32: list[str] = field(default_factory=list)
     has_own_code: bool = False
+
+    optimizer: str = ""
     takes_gradients: bool = False
     scales_loss: bool = False
     has_own_optimizer: bool = False
-    may_have_lost_xla: bool = False
-    memory_limits: list[float] = dataclasses.field(default_factory=list)
-    not_examined: list[str] = dataclasses.field(default_factory=list)
-    scopes: list[tuple[str, str, str]] = dataclasses.field(default_factory=list)
-    """Each name scope or variable, with its layer and the line that made that."""
-    keras_int32: list[str] = dataclasses.field(default_factory=list)
-    pipeline: list[str] = dataclasses.field(default_factory=list)
-    notes: list[Note] = dataclasses.field(default_factory=list)
-    under_xla: bytes | None = None
-    open_batch: Callable[[], tuple[bytes, int] | None] = lambda: None
-    precision: str = ""
-    with_precision: Callable[[str], bytes] | None = None
+
+    jit_compile: bool = False
+    auto_means_xla: bool = False
+    compiled_elsewhere: bool = False
+    is_from_file: bool = False
+    run_eagerly: bool = False
+    functions_run_eagerly: bool = False
+
+    memory_limits: list[float] = field(default_factory=list)
+    not_examined: list[str] = field(default_factory=list)
+
+    trace_again: Callable[[bool, bool, str], bytes | None] | None = None
+    """It takes the fields of a Variant."""
+
+    def to_json(self) -> str:
+        return json.dumps({**vars(self), "path": None, "trace_again": None}, default=vars)
+
+    def plain(self) -> "Facts":
+        """For another process."""
+        return dataclasses.replace(self, trace_again=None)

@@ -6,9 +6,8 @@ from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context
-from tensorflow.python.framework import error_interpolation
 
+from placelab import _internals
 from placelab._hooks import request_of
 
 # Constants up to this size may spell shapes, so their values matter.
@@ -45,9 +44,11 @@ def node_name(text: str) -> str:
 def stand_in(captured: Any, variable: Any) -> Any:
     """What a function has captured, as it would be on the target."""
     # A variable that ops use only by its handle, as an optimizer's slot, is not among the
-    # function's. Of eager handles, only a variable's says what it holds.
-    held: Any = getattr(getattr(captured, "_handle_data", None), "shape_and_type", ())
-    if variable is None and captured.dtype == tf.resource and len(held) == 1:
+    # function's.
+    held = (
+        _internals.held_by(captured) if variable is None and captured.dtype == tf.resource else []
+    )
+    if len(held) == 1:
         name = re.search(r'ResourceHandle\(name="(.*?)(/\d+)?"', repr(captured))
         variable = SimpleNamespace(
             dtype=tf.as_dtype(held[0].dtype),
@@ -77,17 +78,17 @@ def ops_in(graph: Any, name: str) -> Iterator[tuple[str, Any]]:
     waiting, seen = [(name, graph)], {name}
     for name, graph in waiting:
         yield from ((name, op) for op in graph.get_operations())
-        for inner, function in graph._functions.items():
+        for inner, function in _internals.functions_in(graph).items():
             if inner not in seen and getattr(function, "graph", None) is not None:
                 seen.add(inner)
-                waiting.append((tf.compat.as_str(inner), function.graph))
+                waiting.append((inner, function.graph))
 
 
 def as_call(function: Any, with_lines: bool = False) -> tuple[bytes, str]:
     """A GraphDef that makes the function's variables and calls it, and that call's name."""
     variables = {id(variable.handle): variable for variable in function.variables}
     captured = function.captured_inputs
-    callers_device = context.context().device_name
+    callers_device = _internals.context().device_name
     with tf.Graph().as_default() as graph:
         own = function.inputs[: len(function.inputs) - len(captured)]
         inputs = [tf.compat.v1.placeholder(x.dtype, x.shape, node_name(x.op.name)) for x in own]
@@ -105,5 +106,5 @@ def as_call(function: Any, with_lines: bool = False) -> tuple[bytes, str]:
         )
     if with_lines:
         ops = list(ops_in(function.graph, function.function_def.signature.name))
-        graph_def.debug_info.CopyFrom(error_interpolation.create_graph_debug_info_def(ops))
+        graph_def.debug_info.CopyFrom(_internals.debug_info(ops))
     return graph_def.SerializeToString(), name

@@ -5,42 +5,18 @@ import copy
 import functools
 import importlib
 import random
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.client import device_lib
-from tensorflow.python.eager import context
-from tensorflow.python.ops import resource_variable_ops
 
-from placelab import _layers
-from placelab._errors import Error
+from placelab import _internals, _layers
+from placelab._internals import context, forget_devices, is_deterministic, is_eager, moved, replaced
 
 # What is noted on a variable's handle, and on a model. Both outlast the target.
 REQUEST = "_placelab_request"
 COMPILED_FOR_TARGET = "_placelab_compiled_for_target"
-
-
-def moved(library: Any, what: str) -> Error:
-    return Error(
-        f"{library.__name__} {library.__version__} has moved {what}, so placelab cannot tell what "
-        "it would do on the target. Trace the step on that machine, and give its SavedModel.",
-        "Unimplemented",
-    )
-
-
-@contextlib.contextmanager
-def replaced(library: Any, owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
-    original = vars(owner).get(name)
-    if original is None:
-        raise moved(library, name)
-    setattr(owner, name, wrap(original))
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
 
 
 def with_gpus(gpus: int, make: Any, name: str) -> Callable[[Any], Any]:
@@ -60,7 +36,7 @@ def for_real_cards(original: Any) -> Any:
 
     def set_up(self: Any, devices: Any, *rest: Any, **more: Any) -> Any:
         given = devices if isinstance(devices, list) else [devices]
-        if all(device in self._physical_devices for device in given):
+        if all(device in _internals.real_cards() for device in given):
             return original(self, devices, *rest, **more)
         return None
 
@@ -70,7 +46,7 @@ def for_real_cards(original: Any) -> Any:
 def naming_our_cards(original: Any) -> Any:
     def details(self: Any, device: Any) -> Any:
         is_ours = (
-            getattr(device, "device_type", "") == "GPU" and device not in self._physical_devices
+            getattr(device, "device_type", "") == "GPU" and device not in _internals.real_cards()
         )
         return {"device_name": "placelab's stand-in"} if is_ours else original(self, device)
 
@@ -110,7 +86,7 @@ def noting_requests(original: Any) -> Any:
     def make_handle(*args: Any, **kwargs: Any) -> Any:
         handle = original(*args, **kwargs)
         if tf.executing_eagerly():
-            setattr(handle, REQUEST, context.context().device_name)
+            setattr(handle, REQUEST, context().device_name)
         return handle
 
     return make_handle
@@ -121,7 +97,7 @@ def as_on_target(gpus: int) -> Callable[[Any], Any]:
 
     def wrap(original: Any) -> Any:
         def device(variable: Any) -> Any:
-            here, handle = original.fget(variable), variable._handle
+            here, handle = original.fget(variable), _internals.handle_of(variable)
             if not is_eager(handle):
                 return here
             wanted = tf.DeviceSpec.from_string(request_of(handle) or "/device:GPU:0")
@@ -133,10 +109,6 @@ def as_on_target(gpus: int) -> Callable[[Any], Any]:
         return property(device)
 
     return wrap
-
-
-def is_eager(tensor: Any) -> bool:
-    return isinstance(tensor, tf.__internal__.EagerTensor)
 
 
 def request_of(handle: Any) -> str:
@@ -153,15 +125,6 @@ def noting_compiles(original: Any) -> Any:
         return result
 
     return compile_model
-
-
-def forget_devices() -> None:
-    """Keras keeps some answers about the machine."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith("keras.src.backend.tensorflow"):
-            for value in vars(module).values():
-                if isinstance(value, functools._lru_cache_wrapper):
-                    value.cache_clear()
 
 
 def keras_3() -> Any:
@@ -197,17 +160,13 @@ def check_keras_agrees(keras: Any, gpus: int) -> None:
 
 
 def has_real_gpu() -> bool:
-    return any("GPU:" in name for name in context.context().devices() or [])
-
-
-def is_deterministic() -> bool:
-    return bool(sys.modules["tensorflow.python.framework.config"].is_op_determinism_enabled())
+    return any("GPU:" in name for name in context().devices() or [])
 
 
 @keeping_seeds()
 def determinism_stops_xla(keras: Any) -> bool:
-    config, before = sys.modules["tensorflow.python.framework.config"], is_deterministic()
-    config.enable_op_determinism()
+    before = is_deterministic()
+    tf.config.experimental.enable_op_determinism()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -216,40 +175,41 @@ def determinism_stops_xla(keras: Any) -> bool:
         return not model.jit_compile
     finally:
         if not before:
-            config.disable_op_determinism()
+            _internals.disable_determinism()
 
 
 @contextlib.contextmanager
 def seeing(gpus: int) -> Iterator[None]:
     # Keras is imported first: if that happened inside, it could not be hooked.
     keras = keras_3()
+    devices, variables = type(context()), _internals.variable_ops()
     physical = with_gpus(gpus, tf.config.PhysicalDevice, "physical_device")
     hooks: list[tuple[Any, Any, str, Callable[[Any], Any]]] = [
-        (tf, context.Context, "list_physical_devices", physical),
-        (tf, context.Context, "get_visible_devices", physical),
+        (tf, devices, "list_physical_devices", physical),
+        (tf, devices, "get_visible_devices", physical),
         (
             tf,
-            context.Context,
+            devices,
             "list_logical_devices",
             with_gpus(gpus, tf.config.LogicalDevice, "device"),
         ),
-        (tf, context.Context, "num_gpus", lambda _: lambda _self: gpus),
-        (tf, context.Context, "get_device_details", naming_our_cards),
-        (tf, device_lib, "list_local_devices", as_local_devices(gpus)),
-        (tf, context.Context, "get_memory_growth", for_real_cards),
+        (tf, devices, "num_gpus", lambda _: lambda _self: gpus),
+        (tf, devices, "get_device_details", naming_our_cards),
+        (tf, _internals.device_lib(), "list_local_devices", as_local_devices(gpus)),
+        (tf, devices, "get_memory_growth", for_real_cards),
         (
             tf,
-            context.Context,
+            devices,
             "get_memory_info",
             with_memory_of_our_cards({"current": 0, "peak": 0}),
         ),
-        (tf, context.Context, "reset_memory_stats", with_memory_of_our_cards(None)),
-        (tf, context.Context, "get_logical_device_configuration", for_real_cards),
-        (tf, context.Context, "set_memory_growth", for_real_cards),
-        (tf, context.Context, "set_visible_devices", for_real_cards),
-        (tf, context.Context, "set_logical_device_configuration", for_real_cards),
-        (tf, resource_variable_ops, "_variable_handle_from_shape_and_dtype", noting_requests),
-        (tf, resource_variable_ops.BaseResourceVariable, "device", as_on_target(gpus)),
+        (tf, devices, "reset_memory_stats", with_memory_of_our_cards(None)),
+        (tf, devices, "get_logical_device_configuration", for_real_cards),
+        (tf, devices, "set_memory_growth", for_real_cards),
+        (tf, devices, "set_visible_devices", for_real_cards),
+        (tf, devices, "set_logical_device_configuration", for_real_cards),
+        (tf, variables, _internals.HANDLE_MAKER, noting_requests),
+        (tf, variables.BaseResourceVariable, "device", as_on_target(gpus)),
     ]
     if keras:
         trainer = next(kind for kind in keras.Model.__mro__ if "compile" in vars(kind))

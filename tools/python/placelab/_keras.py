@@ -1,33 +1,16 @@
-"""The step that Keras would run on the target, and what only the live model says about it."""
+"""The step that Keras would run on the target."""
 
 import contextlib
-import functools
 import inspect
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import tensorflow as tf
 
 from placelab._errors import Error
-from placelab._facts import Note
 from placelab._functions import as_specs
-from placelab._hooks import (
-    COMPILED_FOR_TARGET,
-    determinism_stops_xla,
-    has_real_gpu,
-    is_deterministic,
-    keeping_seeds,
-)
-from placelab._layers import written_names
-from placelab._observer import Observer
-
-
-class Step(NamedTuple):
-    function: Any
-    notes: list[Note]
-    lost_auto: bool
-    """It was compiled where there is no GPU, and on the target "auto" would have meant XLA."""
+from placelab._internals import layers_in
 
 
 def library_of(model: Any) -> Any:
@@ -36,146 +19,9 @@ def library_of(model: Any) -> Any:
     return next((k for k in found if k is not None and isinstance(model, k.layers.Layer)), None)
 
 
-@functools.cache
-@keeping_seeds()
-def dropout_rules_out_cudnn(keras: Any) -> bool:
-    """It does in an early Keras 3."""
-    if keras.__version__[0] == "2":
-        return False
-    layer, observer = keras.layers.LSTM(1, dropout=0.5, name="probe"), Observer(None)
-    with observer.observing(layer):
-        step = tf.function(lambda x: layer(x, training=True), autograph=False)
-        step.get_concrete_function(tf.TensorSpec((1, 1, 1)))
-    return id(layer) in observer.loops
-
-
-def rules_out_cudnn(keras: Any, layer: Any, loops: Mapping[int, bool]) -> list[str]:
-    """The options of an LSTM or a GRU, as a user would have written them."""
-    config = layer.get_config()
-    needs = {
-        **{"activation": "tanh", "recurrent_activation": "sigmoid", "recurrent_dropout": 0},
-        **{"unroll": False, "use_bias": True, "reset_after": True},
-    }
-    if config.get("dropout") and id(layer) in loops and dropout_rules_out_cudnn(keras):
-        needs["dropout"] = 0
-    found = [f"{k}={config[k]!r}" for k, value in needs.items() if config.get(k, value) != value]
-    return found + ["use_cudnn=False"] * (getattr(layer, "use_cudnn", True) is False)
-
-
-def cudnn_cause_and_fix(
-    keras: Any, layer: Any, loops: Mapping[int, bool]
-) -> tuple[str, str] | None:
-    if not isinstance(layer, keras.layers.LSTM | keras.layers.GRU):
-        is_cell = isinstance(
-            getattr(layer, "cell", None), keras.layers.LSTMCell | keras.layers.GRUCell
-        )
-        return ("its being an RNN of a cell", "Use layers.LSTM or layers.GRU.") if is_cell else None
-    causes = " and ".join(rules_out_cudnn(keras, layer, loops))
-    if causes.startswith("recurrent_dropout") and " and " not in causes:
-        does = (
-            "In this Keras, plain dropout rules cuDNN out too."
-            if dropout_rules_out_cudnn(keras)
-            else "Plain dropout does not rule cuDNN out."
-        )
-        return causes, f"Set recurrent_dropout=0. {does}"
-    if causes.startswith("dropout"):
-        return causes, "Upgrade Keras to 3.4 or later, or put a Dropout layer before it instead."
-    if causes:
-        return causes, "Leave that option out, so that it has its default."
-    if id(layer) not in loops:
-        return None
-    if loops[id(layer)]:
-        return "its mask", "Upgrade Keras, which then takes sequences that are padded on the right."
-    return f"its type, {layer.compute_dtype}, or its inputs", "Try float32 or mixed_float16."
-
-
-def cudnn_notes(
-    keras: Any, model: Any, layers: Sequence[Any], loops: Mapping[int, bool]
-) -> Iterator[Note]:
-    said = set()
-    for layer in layers:
-        found = cudnn_cause_and_fix(keras, layer, loops)
-        if found and (name := written_names(keras, model, [layer])[0]) not in said:
-            said.add(name)
-            gist = f"the layer '{name}' does not use cuDNN because of {found[0]}"
-            gist += ", and is many times slower for it"
-            yield Note("no_cudnn", f"T{gist[1:]}.", found[1], gist, layers=[name])
-
-
-@keeping_seeds()
-def keeps_xla_off(keras: Any, layer: Any) -> bool:
-    """A recurrent layer decides when it is made, which may have been outside the target."""
-    if isinstance(layer, keras.layers.LSTM | keras.layers.GRU):
-        config = layer.get_config()
-        kind = keras.layers.LSTM if isinstance(layer, keras.layers.LSTM) else keras.layers.GRU
-        keys = ("activation", "recurrent_activation", "use_bias", "unroll", "reset_after")
-        twin = kind(1, name="probe", **{key: config[key] for key in keys if key in config})
-        return not twin.supports_jit and getattr(layer, "use_cudnn", True) is not False
-    return not layer.supports_jit
-
-
-XLA_NOT_CHOSEN = Note(
-    "no_xla",
-    "XLA is off, since the model has jit_compile=False.",
-    "If you did not choose that, compile it again on the GPU machine, with jit_compile='auto'.",
-    evidence="A model that was saved on a machine with no GPU keeps that setting.",
-    is_warning=False,
-)
-
-
-def eager_note(cause: str) -> Note:
-    return Note(
-        "runs_eagerly",
-        f"With {cause}, Python starts each op by itself.",
-        "Use that only for debugging.",
-        f"with {cause}, it is slower than this estimate",
-        "The rest of this answer is for the same ops in a graph.",
-    )
-
-
-def xla_blocked(names: Sequence[str]) -> Note:
-    one = len(names) == 1
-    shown = [f"'{name}'" for name in names[:3]] + [f"{len(names) - 3} more"] * (len(names) > 3)
-    which = shown[0] if one else f"{', '.join(shown[:-1])} and {shown[-1]}"
-    return Note(
-        "no_xla",
-        f"Keras turns XLA off for the whole model, because of the layer{'s' * (not one)} {which}.",
-        f"Apply {'that layer' if one else 'those layers'} in the tf.data pipeline instead.",
-        layers=names,
-    )
-
-
 def steps_per_execution(model: Any) -> int:
     steps = getattr(model, "steps_per_execution", 1)
     return steps if isinstance(steps, int) else 1
-
-
-def choose_xla(
-    keras: Any, model: Any, layers: Sequence[Any], gpus: int, deterministic: bool
-) -> tuple[bool, bool, list[Note]]:
-    """Whether the step is compiled, whether "auto" was lost, and why XLA is off."""
-    if tf.config.functions_run_eagerly():
-        return False, False, []
-    chosen = getattr(model, "_jit_compile", False)  # None until Keras 3 has decided.
-    if not isinstance(model, keras.Model) or not hasattr(model, "supports_jit"):
-        return bool(chosen), False, []
-    blockers = [layer for layer in layers if keeps_xla_off(keras, layer)]
-    stopped = deterministic and determinism_stops_xla(keras)
-    by_default = not blockers and not stopped and gpus > 0 and model._distribute_strategy is None
-    # If determinism is really on, compile() has dealt with it, or came first and stands.
-    possible = not blockers and (not stopped or is_deterministic())
-    if not getattr(model, "compiled", False) and not chosen:
-        chosen = by_default
-    # cuDNN is faster than XLA would be, and where it is ruled out another note says so.
-    causes = [layer for layer in blockers if not isinstance(layer, keras.layers.RNN)]
-    notes = [xla_blocked(written_names(keras, model, causes))] if causes and gpus else []
-    elsewhere = not vars(model).get(COMPILED_FOR_TARGET) and not has_real_gpu()
-    lost_auto = by_default and not chosen and elsewhere and not model.run_eagerly
-    if getattr(model, "run_eagerly", False):
-        notes.append(eager_note("run_eagerly=True"))
-    elif by_default and not chosen and not lost_auto:
-        notes.append(XLA_NOT_CHOSEN)
-    return bool(chosen) and possible, lost_auto, notes
 
 
 def inputs_of(model: Any) -> Any:
@@ -279,7 +125,7 @@ def left_as_they_were(layers: Sequence[Any]) -> Iterator[None]:
 
 def policy_of(model: Any) -> str:
     """A mixed one if any layer has it, since a last layer is often kept in float32."""
-    names = [layer.dtype_policy.name for layer in model._flatten_layers()]
+    names = [layer.dtype_policy.name for layer in layers_in(model)]
     return str(next((name for name in names if name.startswith("mixed")), names[0]))
 
 
@@ -290,7 +136,7 @@ def under_policy(keras: Any, model: Any, policy: str, but: Sequence[Any]) -> Ite
         raise Error("only Keras 3 can trace a model again in another precision")
     before = [
         (layer, layer.dtype_policy)
-        for layer in model._flatten_layers()
+        for layer in layers_in(model)
         if layer.dtype_policy.name in ("float32", "mixed_float16", "mixed_bfloat16")
         and layer not in but
     ]
@@ -314,16 +160,8 @@ def under_policy(keras: Any, model: Any, policy: str, but: Sequence[Any]) -> Ite
             layer.dtype_policy = own
 
 
-def trace(
-    keras: Any,
-    model: Any,
-    examples: Sequence[Any],
-    step: str,
-    flags: Mapping[str, Any],
-    observer: Observer,
-) -> Step:
-    """`step` is "predict", "test" or "train". The flag "xla" overrules the model's own choice."""
-    gpus, xla = flags["gpus"], flags.get("xla")
+def trace(keras: Any, model: Any, examples: Sequence[Any], step: str, xla: bool) -> Any:
+    """A concrete function. `step` is "predict", "test" or "train"."""
     if (backend := keras.backend.backend()) != "tensorflow":
         raise Error(f"Keras is on {backend}. Set KERAS_BACKEND=tensorflow.")
     if step != "predict":
@@ -340,8 +178,7 @@ def trace(
         if len(examples) < (2 if is_stock and model.loss else 1):
             raise Error(f"{name} needs examples of the inputs and the targets")
     specs = input_specs(keras, model, examples)
-    layers = list(model._flatten_layers())
-    compiled, lost_auto, notes = choose_xla(keras, model, layers, gpus, flags["deterministic"])
+    layers = layers_in(model)
 
     def one_step(*data: Any) -> Any:
         if step == "predict" and (len(data) != 1 or not isinstance(model, keras.Model)):
@@ -362,7 +199,7 @@ def trace(
 
     body = on_each_replica if is_spread else one_step
     body.__name__ = f"{step}_step"
-    function = tf.function(body, jit_compile=compiled if xla is None else xla)
+    function = tf.function(body, jit_compile=xla)
     with left_as_they_were(layers), strategy.scope() if is_spread else contextlib.nullcontext():
         if (
             is_spread
@@ -373,6 +210,4 @@ def trace(
             # An early Keras 3 cannot do this on a replica.
             model.optimizer.build(model.trainable_variables)
         given = [share_of_batch(specs, replicas)] * replicas if is_spread else specs
-        concrete = function.get_concrete_function(*given)
-    notes += cudnn_notes(keras, model, layers if gpus else [], observer.loops)
-    return Step(concrete, notes, lost_auto and xla is None)
+        return function.get_concrete_function(*given)

@@ -35,7 +35,7 @@ def honours_safe_mode_for_h5(keras: Any, folder: Path) -> bool:
     probe = folder / "probe.h5"
     layer = keras.layers.Lambda(lambda x: x, output_shape=(1,), name="probe")
     model = keras.Sequential([keras.Input((1,), name="input"), layer], name="probe")
-    keras.src.legacy.saving.legacy_h5_format.save_model_to_hdf5(model, str(probe))
+    keras.saving.save_model(model, probe)
     try:
         keras.saving.load_model(probe, safe_mode=True)
     except Exception as error:  # One that does not refuse it may fail in other ways.
@@ -69,7 +69,7 @@ def without_its_training(keras: Any, file: Path) -> Any:
 
 def load(path: str, suffix: str, only_predicts: bool) -> Any:
     """For prediction, a loss, a metric or an optimizer that cannot be loaded is left out."""
-    from placelab import _hooks
+    from placelab import _hooks, _internals
 
     keras = _hooks.keras_3()
     if keras is None:
@@ -78,7 +78,7 @@ def load(path: str, suffix: str, only_predicts: bool) -> Any:
         raise refusal(path, zipfile.BadZipFile(), "")
     with (
         scratch_folder() as folder,
-        keras.src.saving.serialization_lib.SafeModeScope(True),
+        _internals.safe_mode(keras),
         quiet(),
     ):
         if suffix == ".h5" and not honours_safe_mode_for_h5(keras, folder):

@@ -7,11 +7,14 @@ import os
 import re
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+
+from placelab._facts import Scope
+from placelab._internals import layers_in
 
 LINE = "_placelab_line"
 KERAS_OWN = re.compile(
@@ -88,23 +91,14 @@ def named(layer: Any) -> tuple[str, str]:
     return layer.name, vars(layer).get(LINE, "")
 
 
-def written_layers(keras: Any, layer: Any) -> Iterator[Any]:
-    """The layer, and those in it that the user made, the outer first."""
-    yield layer
-    if not hides_its_parts(keras, layer):
-        for inner in layer._flatten_layers(include_self=False, recursive=False):
-            yield from written_layers(keras, inner)
-
-
-def written_names(keras: Any, model: Any, inner: Sequence[Any]) -> list[str]:
-    """Of the layers that the user made, those that are or that hide any of `inner`."""
-    wanted = {id(layer) for layer in inner}
-    return [
-        layer.name
-        for layer in written_layers(keras, model)
-        if id(layer) in wanted
-        or (hides_its_parts(keras, layer) and wanted & set(map(id, layer._flatten_layers())))
-    ]
+def with_written_names(keras: Any, layer: Any) -> Iterator[tuple[str, Any]]:
+    """The layer and all in it, the outer first. Each has the name of the one that the user made."""
+    if hides_its_parts(keras, layer):
+        yield from ((layer.name, part) for part in layers_in(layer))
+        return
+    yield layer.name, layer
+    for inner in layers_in(layer, recursive=False):
+        yield from with_written_names(keras, inner)
 
 
 def is_keras_own(op: Any) -> bool:
@@ -121,6 +115,6 @@ def is_keras_own(op: Any) -> bool:
     return False
 
 
-def scopes_of(function: Any) -> list[tuple[str, str, str]]:
+def scopes_of(function: Any) -> list[Scope]:
     noted = _scopes.get(function.graph, {})
-    return [(scope, *layer) for scope, layer in noted.items() if scope]
+    return [Scope(scope, *layer) for scope, layer in noted.items() if scope]

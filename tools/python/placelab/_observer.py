@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from placelab import _hooks
+from placelab import _internals
 from placelab._undo import Undo
 
 
@@ -35,8 +35,7 @@ def before(note: Callable[..., None]) -> Callable[[Any], Any]:
             note(*args, **kwargs)
             return original(*args, **kwargs)
 
-        vars(call)["autograph_info__"] = None  # AutoGraph leaves it alone, as it does the method.
-        return call
+        return _internals.unconverted(call)
 
     return wrap
 
@@ -96,7 +95,7 @@ class Observer:
     def observing(self, model: Any) -> Iterator[None]:
         self._keep(model)
         hooks: list[tuple[Any, list[type], str, Callable[..., None]]] = [
-            (tf, [type(tf.function(print))], "__call__", self._function),
+            (tf, [_internals.function_class()], "__call__", self._function),
             (tf, [tf.GradientTape], "gradient", self._gradient),
         ]
         for keras in libraries():
@@ -113,5 +112,5 @@ class Observer:
         with contextlib.ExitStack() as stack:
             for library, classes, name, note in hooks:
                 for owner in owners(classes, name):
-                    stack.enter_context(_hooks.replaced(library, owner, name, before(note)))
+                    stack.enter_context(_internals.replaced(library, owner, name, before(note)))
             yield

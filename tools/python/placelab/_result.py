@@ -1,7 +1,7 @@
 import functools
 import html
 import json
-from collections.abc import Iterator, KeysView
+from collections.abc import Iterator, KeysView, Sequence
 from typing import Any
 
 from placelab import _core
@@ -21,7 +21,9 @@ class Result:
         report: _core.Report | _core.Fit | _core.KernelListing | _core.Diagnosis,
         model: bytes | None = None,
         verbose: bool = False,
+        failing: Sequence[str] = (),
     ) -> None:
+        self._failing = failing
         self._verbose = verbose
         self._report = report
         self.placed: bool = not isinstance(report, _core.Report | _core.Fit) or report.placed

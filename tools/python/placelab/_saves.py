@@ -21,6 +21,7 @@ from typing import Any
 import h5py
 import tensorflow as tf
 
+from placelab._internals import unconverted
 from placelab._observer import libraries, owners
 from placelab._shadow import Shadow, as_path
 
@@ -53,9 +54,7 @@ def hooked(original: Any, hook: Hook) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         return hook(original, *args, **kwargs)
 
-    wrapper = HookedBuiltin(original, hook) if inspect.isbuiltin(original) else call
-    vars(wrapper)["autograph_info__"] = None
-    return wrapper
+    return unconverted(HookedBuiltin(original, hook) if inspect.isbuiltin(original) else call)
 
 
 def bind(function: Any, args: Any, kwargs: Any) -> tuple[inspect.BoundArguments, str]:

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager.context import Context
 
-from placelab import _hooks
+from placelab import _internals
 from placelab._errors import Error
 from placelab._target import target
 
@@ -35,7 +34,7 @@ class Machine:
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
-        replaced = functools.partial(_hooks.replaced, tf, Context)
+        replaced = functools.partial(_internals.replaced, tf, type(_internals.context()))
         with (
             replaced("set_visible_devices", self._noting_visible),
             replaced("set_logical_device_configuration", self._noting_limits),

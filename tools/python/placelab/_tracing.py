@@ -5,7 +5,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from placelab import _batches, _datasets, _functions, _hooks, _keras, _layers
+from placelab import (
+    _batches,
+    _datasets,
+    _functions,
+    _hooks,
+    _internals,
+    _keras,
+    _keras_facts,
+    _layers,
+)
 from placelab._errors import Error
 from placelab._facts import Facts
 from placelab._observer import Observer
@@ -13,12 +22,6 @@ from placelab._target import target
 from placelab._undo import Undo
 
 STEP_NAMES = {"train": "training step", "test": "test step", "predict": "prediction step"}
-
-
-def add_pipeline(facts: Facts, dataset: Any) -> None:
-    names = [_datasets.name_of(stage) for stage in _datasets.stages_of(dataset)]
-    facts.pipeline = [name for name in names if name != "options"]
-    facts.notes += _datasets.notes_on(dataset)
 
 
 def add_observed(facts: Facts, seen: Observer, model: Any, step: str | None) -> None:
@@ -67,12 +70,12 @@ def trace(
     undo: Undo | None,
 ) -> tuple[bytes, dict[str, Any]]:
     """A GraphDef, and the options that go with it. It must be called inside a target."""
-    facts = Facts(path=path)
+    facts = Facts(path=path, is_from_file=bool(path))
     if isinstance(model, tf.data.Dataset):
         if examples or step:
             raise TypeError("give the model first, and then its dataset")
         facts.kind = "dataset"
-        add_pipeline(facts, model)
+        facts.pipeline = _datasets.describe(model)
         return _datasets.reader(model), {"facts": facts}
 
     keras, gpus = _keras.library_of(model), flags["gpus"]
@@ -85,7 +88,7 @@ def trace(
     ):
         if any(other is not None for other in examples[1:]):
             raise TypeError("a dataset holds the targets too, so give nothing after it")
-        add_pipeline(facts, dataset)
+        facts.pipeline = _datasets.describe(dataset)
         element = _datasets.examples_of(dataset, flags.get("batch") or _datasets.batch_of(dataset))
         examples = _batches.parts_of(element)
         if keras and not step and len(examples) > 1 and getattr(model, "optimizer", None):
@@ -99,64 +102,64 @@ def trace(
         if flags.get("batch") and isinstance(asked, int) and asked > 0 and batch_of(examples):
             examples = with_batch(examples, asked)
         facts.batch = batch_of(examples) or (asked if isinstance(asked, int) else None)
-    if tf.config.functions_run_eagerly():
-        facts.notes.append(_keras.eager_note("run_functions_eagerly(True)"))
+    facts.functions_run_eagerly = tf.config.functions_run_eagerly()
+    deterministic = flags.get("deterministic", _internals.is_deterministic())
+    if undo:
+        undo.keep(model)
+    xla = flags.get(
+        "xla", keras and _keras_facts.settle_xla(facts, keras, model, gpus, deterministic)
+    )
 
-    deterministic = flags.get("deterministic", _hooks.is_deterministic())
-
-    def traced(
-        specs: Sequence[Any], xla: bool | None, observer: Observer | None = None
-    ) -> _keras.Step:
-        observer = observer or Observer(undo)
+    def traced(specs: Sequence[Any], xla: bool, observer: Observer) -> Any:
         with observer.observing(model), _hooks.keeping_seeds():
-            if not keras:
-                return _keras.Step(_functions.trace(model, specs), [], False)
-            own = {"gpus": gpus, "xla": xla, "deterministic": deterministic}
-            return _keras.trace(keras, model, specs, step or "predict", own, observer)
+            if keras:
+                return _keras.trace(keras, model, specs, step or "predict", xla)
+            return _functions.trace(model, specs)
 
-    def open_batch() -> tuple[bytes, int] | None:
-        if (size := batch_of(examples)) is None or (keras and _keras.fixed_batch(model)):
+    def graph_of(opens_batch: bool, xla: bool) -> bytes | None:
+        if not opens_batch:
+            return _functions.as_call(traced(examples, xla, Observer(undo)))[0]
+        if batch_of(examples) is None or (keras and _keras.fixed_batch(model)):
             return None
         try:
-            with target(gpus):
-                opened = traced(with_batch(examples, None), flags.get("xla"))
-                return _functions.as_call(opened.function)[0], size
+            return _functions.as_call(traced(with_batch(examples, None), xla, Observer(undo)))[0]
         except (Error, TypeError, ValueError):  # Its code needs a fixed batch.
             return None
 
-    def with_precision(policy: str) -> bytes:
-        # Code of the user's own may need the last layer in float32, as our advice has it.
-        for kept in model.layers[:0], model.layers[-1:]:
-            with target(gpus), _keras.under_policy(keras, model, policy, kept):
-                if opened := open_batch():
-                    return opened[0]
+    def trace_again(opens_batch: bool, with_xla: bool, policy: str) -> bytes | None:
+        with target(gpus):
+            if not policy:
+                return graph_of(opens_batch, xla or with_xla)
+            # Code of the user's own may need the last layer in float32, as our advice has it.
+            cause = ""
+            for kept in model.layers[:0], model.layers[-1:]:
                 try:
-                    return _functions.as_call(traced(examples, flags.get("xla")).function)[0]
+                    with _keras.under_policy(keras, model, policy, kept):
+                        if graph := graph_of(opens_batch, xla):
+                            return graph
                 except TypeError as error:
                     cause = str(error).split("TypeError:")[-1].strip().splitlines()[0]
-        raise Error(f"in {policy}, your own code needs a cast to float32. TensorFlow says: {cause}")
+        if cause:
+            raise Error(
+                f"in {policy}, your own code needs a cast to float32. TensorFlow says: {cause}"
+            )
+        return None
 
     seen = Observer(undo)
-    function, notes, lost_auto = traced(examples, flags.get("xla"), seen)
+    function = traced(examples, xla, seen)
     add_observed(facts, seen, model if keras else None, step)
     graph, entry = _functions.as_call(function, with_lines=not keras)
-    facts.notes += notes
-    facts.scopes = _layers.scopes_of(function)
-    facts.open_batch = open_batch
+    facts.scopes, facts.trace_again = _layers.scopes_of(function), trace_again
     if keras:
         facts.kind, facts.step = "Keras model", STEP_NAMES[step or "predict"]
-        facts.precision, facts.with_precision = _keras.policy_of(model), with_precision
+        facts.precision = _keras.policy_of(model)
+        facts.steps_per_execution = _keras.steps_per_execution(model)
         facts.keras_int32 = [
             op.name
             for _, op in _functions.ops_in(function.graph, "")
             if any(x.dtype == tf.int32 for x in op.inputs) and _layers.is_keras_own(op)
         ]
-        facts.steps_per_execution = _keras.steps_per_execution(model)
-    # A file does not say whether jit_compile=False was chosen.
-    is_off_in_file = bool(path) and _keras.XLA_NOT_CHOSEN in notes and flags.get("xla") is None
-    facts.may_have_lost_xla = lost_auto or is_off_in_file
-    if lost_auto:
-        facts.under_xla = _functions.as_call(traced(examples, True).function)[0]
+        _keras_facts.describe_layers(facts, keras, model, seen)
     strict = flags.get("strict", not tf.config.get_soft_device_placement())
     options = {"entry": entry, "strict": strict, "soft": not strict, "deterministic": deterministic}
     options["tf32"] = flags.get("tf32", tf.config.experimental.tensor_float_32_execution_enabled())

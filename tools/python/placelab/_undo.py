@@ -6,11 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-# The packages whose objects tracing changes, and those of their classes that it does not.
-CHANGED = (
-    *("keras.", "tf_keras.", "tensorflow.python.trackable.data_structures"),
-    *("tensorflow.core.function.", "tensorflow.python.eager.polymorphic_function."),
-)
+from placelab._internals import TRACED_PACKAGES
+
+# Those of their classes that tracing does not change.
 UNCHANGED = {"Variable", "KerasVariable", "KerasTensor", "Node", "ConcreteFunction"}
 BUILT_IN = ("builtins", "collections")
 
@@ -18,7 +16,7 @@ BUILT_IN = ("builtins", "collections")
 @functools.cache
 def _may_change(kind: type) -> bool:
     bases = kind.__mro__
-    is_theirs = any(str(base.__module__).startswith(CHANGED) for base in bases)
+    is_theirs = any(str(base.__module__).startswith(TRACED_PACKAGES) for base in bases)
     return is_theirs and not UNCHANGED & {base.__name__ for base in bases}
 
 

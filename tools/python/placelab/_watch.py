@@ -29,7 +29,6 @@ from typing import Any, NamedTuple, NoReturn
 
 from placelab import _channel, _core, _processes, _program
 from placelab._errors import Error
-from placelab._facts import Note
 from placelab._models import Model, imported_tensorflow, prepared
 from placelab._target import target
 
@@ -46,7 +45,7 @@ class Step(NamedTuple):
     examples: Sequence[Any] = ()
     kind: str | None = None
     """Of a Keras step."""
-    notes: Sequence[Note] = ()
+    python_workers: int = 0
 
 
 class Call(NamedTuple):
@@ -126,7 +125,7 @@ class Watcher:
             self._send("the step failed while it was traced")
         facts = found.options["facts"]
         facts.path = os.fsencode(self._job.script)
-        facts.notes += step.notes
+        facts.pipeline.python_workers = step.python_workers
         facts.memory_limits = machine.memory_limits()
         if machine.gpus != machine.shown:
             found.options["gpus"] = machine.gpus
@@ -211,8 +210,8 @@ class Watcher:
             given = inspect.signature(original).bind(model, *args, **kwargs).arguments
 
             def find() -> Step:
-                examples, notes = _batches.first_batch(name, given)
-                return Step(model, examples, STEPS[name], notes)
+                examples, workers = _batches.first_batch(name, given)
+                return Step(model, examples, STEPS[name], workers)
 
             call, method = Call(name, _layers.users_line(), find), f"{STEPS[name]}_step"
             has_own = getattr(type(model), method) is not getattr(keras.Model, method)
@@ -293,9 +292,8 @@ class Watcher:
 
     def install(self) -> None:
         import tensorflow as tf
-        from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
-        from placelab import _hooks
+        from placelab import _internals
         from placelab._observer import before, libraries, optimizer_classes, owners
 
         if importlib.util.find_spec("tf_keras"):
@@ -303,10 +301,15 @@ class Watcher:
         self._hooks.enter_context(target(self._job.flags["gpus"]))
         self._hooks.enter_context(self._machine.following())
         hooks: list[tuple[Any, list[Any], str, Callable[[Any], Any]]] = [
-            (tf, [type(tf.function(print))], "__call__", self._at_function_call),
+            (tf, [_internals.function_class()], "__call__", self._at_function_call),
             (tf, [tf.GradientTape], "gradient", before(self._at_gradients)),
             *(
-                (tf, [ResourceVariable], name, before(self._at_assignment))
+                (
+                    tf,
+                    [_internals.variable_ops().ResourceVariable],
+                    name,
+                    before(self._at_assignment),
+                )
                 for name in ("assign", "assign_add", "assign_sub")
             ),
             (tf, [tf.compat.v1.train.Optimizer], "apply_gradients", before(self._at_update)),
@@ -326,7 +329,7 @@ class Watcher:
                 )
         for library, classes, name, wrap in hooks:
             for owner in owners(classes, name) or classes:
-                self._hooks.enter_context(_hooks.replaced(library, owner, name, wrap))
+                self._hooks.enter_context(_internals.replaced(library, owner, name, wrap))
         # TensorFlow has started by now, and would refuse these.
         for name in ("set_intra_op_parallelism_threads", "set_inter_op_parallelism_threads"):
             setattr(tf.config.threading, name, lambda num_threads: None)

@@ -198,3 +198,17 @@ def test_training_goes_on_as_if_nothing_had_looked(make):
             assert model.built == was_built or step is not model
         outcomes.append((train(), model.get_weights()))
     np.testing.assert_equal(*outcomes)
+
+
+def test_a_private_name_that_has_moved_is_an_error_and_no_wrong_answer(monkeypatch):
+    with placelab.target():
+        model = compiled(keras.Input((4,)), layers.Dense(1))
+    owner = next(kind for kind in type(model).__mro__ if "jit_compile" in vars(kind))
+    monkeypatch.setattr(owner, "jit_compile", property(lambda _: True, lambda *_: None))
+    del vars(model)["_jit_compile"]
+    assert "compiled by XLA" in placelab.explain(model, batch=8).verdict
+    monkeypatch.undo()
+    dataset = tf.data.Dataset.range(4).batch(2)
+    del vars(dataset)["_batch_size"]
+    with pytest.raises(placelab.Error, match="has moved '_batch_size'"):
+        placelab.explain(lambda x: x, dataset)

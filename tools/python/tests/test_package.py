@@ -1,6 +1,7 @@
 """All that needs no TensorFlow."""
 
 import inspect
+import re
 import subprocess
 import sys
 import threading
@@ -218,3 +219,24 @@ def test_a_session_is_used_as_tensorflows_is():
 
 def test_a_shape_may_be_text():
     assert placelab.explain(ROOT, inputs={"x": "12"}).nodes[0]["outputs"] == ["float32[12]"]
+
+
+def test_the_typed_options_are_those_of_the_table():
+    from placelab import _commands, _core
+
+    calls = (placelab.explain, placelab.check)
+    own = {name for call in calls for name in inspect.signature(call).parameters}
+    typed = _commands.Options.__annotations__.keys() - {"step", "training"}
+    assert typed == set(_core.option_names("explain")) - own
+
+
+def test_one_module_has_every_private_name_of_tensorflow_and_keras():
+    ours = {"_report", "_failing", "_exit"}
+    for path in Path(placelab.__file__).parent.glob("*.py"):
+        text = path.read_text()
+        read = set(
+            re.findall(r"(?<!self)(?<!placelab)\.(_[a-z]\w*)|attr\(\w+, \"(_[a-z]\w*)", text)
+        )
+        private = {"".join(name) for name in read} - ours
+        private |= set(re.findall(r"tensorflow\.python|keras\.src|__internal__", text))
+        assert bool(private) == (path.name == "_internals.py"), (path.name, private)

@@ -1,4 +1,4 @@
-#include "tools/analysis/xla_constants.h"
+#include "tools/rules/xla_constants.h"
 
 #include "core/ops/work.h"
 #include "tools/tensorflow/passes/site_view.h"

@@ -1,6 +1,4 @@
-// What is odd about where a step's nodes are.
-#include "tools/analysis/analyses.h"
-#include "tools/analysis/grouped.h"
+#include "tools/analysis/node_groups.h"
 
 namespace placelab {
 namespace {
@@ -18,9 +16,7 @@ Nodes step_nodes_where(const PlacedModel& model, const Test& test) {
   return found;
 }
 
-// A finding for each cause, in the words of the first node that has it.
-void add_by_cause(Report& report, const char* code, const Nodes& ids) {
-  const PlacedModel& model = *report.model;
+std::vector<NodeGroup> by_cause(const PlacedModel& model, const Nodes& ids) {
   const Placement& placement = model.placement;
   const auto cause = [&](NodeId id) {
     const auto [reason, other] = placement.nodes[id].reason;
@@ -41,12 +37,14 @@ void add_by_cause(Report& report, const char* code, const Nodes& ids) {
     const ReasonCode reason = placement.nodes[group[0]].reason.code;
     return reason != ReasonCode::follows_consumers && reason != ReasonCode::follows_input;
   });
-  for (const Nodes& group : groups)
-    report.details.push_back({code, Severity::note, placement.describe(group[0]).reason, group});
+  std::vector<NodeGroup> all;
+  for (const Nodes& group : groups) all.push_back({placement.describe(group[0]).reason, group});
+  return all;
 }
 
-void add_host_work(Report& report) {
-  const PlacedModel& model = *report.model;
+}  // namespace
+
+std::vector<NodeGroup> nodes_in_host_memory(const PlacedModel& model) {
   const Placement& placement = model.placement;
   Nodes ids = step_nodes_where(model, [&](NodeId id) {
     const FlatNode& node = model.node(id);
@@ -61,38 +59,31 @@ void add_host_work(Report& report) {
   std::vector<Nodes> groups = grouped(ids, [&](NodeId id) { return model.node(id).op.view(); });
   std::stable_sort(groups.begin(), groups.end(),
                    [&](const Nodes& a, const Nodes& b) { return larger(a[0], b[0]); });
+  std::vector<NodeGroup> all;
   for (const Nodes& group : groups) {
     const FlatNode& node = model.node(group[0]);
-    report.details.push_back({kHostMemoryWork, Severity::note,
-                              fmt::format("{} gives {}.", node.op, node.outputs[0]), group});
+    all.push_back({fmt::format("{} gives {}.", node.op, node.outputs[0]), group});
   }
+  return all;
 }
 
-}  // namespace
+std::vector<NodeGroup> nodes_on_cpu(const PlacedModel& model) {
+  if (!model.placement.target.has_gpu()) return {};
+  return by_cause(model, step_nodes_where(model, [&](NodeId id) { return model.on_cpu(id); }));
+}
 
-void find_placement_notes(Report& report) {
-  const PlacedModel& model = *report.model;
-  const Placement& placement = model.placement;
-  const Target& target = placement.target;
-  if (target.types().size() > 1) {
-    add_by_cause(report, kOnCpu, step_nodes_where(model, [&](NodeId id) {
-                   return target.is_cpu(placement.nodes[id].device);
-                 }));
-  }
-  add_by_cause(report, kRequestIgnored, step_nodes_where(model, [&](NodeId id) {
-                 const Symbol request = model.node(id).device;
-                 return !request.empty() && !DeviceName::request(request).matches(
-                                                target.devices()[placement.nodes[id].device]);
-               }));
-  add_host_work(report);
+std::vector<NodeGroup> nodes_not_where_they_asked(const PlacedModel& model) {
+  return by_cause(model,
+                  step_nodes_where(model, [&](NodeId id) { return model.is_overruled(id); }));
+}
+
+Nodes folded_nodes(const PlacedModel& model) {
   Nodes folded = model.step_nodes;
   std::erase_if(folded, [&](NodeId id) {
     return model.node(id).fate != Fate::folded || model.node(id).compiled;
   });
-  std::sort(folded.begin(), folded.end());
-  if (!folded.empty())
-    report.details.push_back(
-        {kFolded, Severity::note, "TensorFlow would fold into constants, and never run", folded});
+  std::ranges::sort(folded);
+  return folded;
 }
 
 }  // namespace placelab

@@ -1,6 +1,6 @@
 // Under the policy alone, compile() has the optimizer divide every gradient by the loss scale. A
 // step that has not multiplied its loss by that then stops learning.
-#include "tools/analysis/mixed_precision.h"
+#include "tools/rules/mixed_precision.h"
 
 #include "core/base/text.h"
 

@@ -1,0 +1,111 @@
+// Internal. What only the Python objects show, and no graph. placelab/_facts.py has the same
+// fields.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "tools/tensorflow/model_file.h"
+
+namespace placelab {
+
+struct LiveFacts {
+  struct Scope {
+    std::string name;  ///< In the nodes' names.
+    std::string layer;
+    std::string line;  ///< Where the layer was made.
+  };
+
+  struct Layer {
+    std::string name;  ///< Of the layer that the user made, which is this one or hides it.
+    std::string kind;  ///< The class of Keras's that it is of, such as "LSTM".
+    std::string dtype;
+    bool supports_xla = true;  ///< On the target.
+
+    // These are for a recurrent layer.
+    std::string cell;                            ///< Its class.
+    std::map<std::string, std::string> options;  ///< As Python writes them.
+    bool ran_as_loop = false;
+    bool had_mask = false;
+  };
+
+  /// Of tf.data.
+  struct Stage {
+    std::string name;      ///< Such as "padded_batch".
+    std::string function;  ///< The name of the user's function that it calls, if that has one.
+    std::string line;      ///< The same function's.
+    bool calls_python = false;
+    bool has_state = false;
+    bool is_cached = false;  ///< It runs in the first epoch only.
+  };
+
+  struct Pipeline {
+    std::vector<Stage> stages;  ///< The source first.
+    bool autotunes = true;
+    bool may_parallelize = true;
+    bool may_add_prefetch = true;
+    int python_workers = 0;  ///< If the batches come from Python, and not from tf.data.
+  };
+
+  /// How to trace the step again.
+  struct Variant {
+    bool opens_batch = false;
+    bool with_xla = false;
+    std::string policy;  ///< Empty for its own.
+  };
+
+  std::string kind;                   ///< "Keras model", "dataset", or empty.
+  std::string path;                   ///< The Keras file, or the script.
+  std::string step;                   ///< Such as "training step".
+  std::optional<std::int64_t> batch;  ///< Of a Keras step.
+  int steps_per_execution = 1;
+  std::string precision;  ///< The policy of a Keras model, such as "mixed_float16".
+  std::vector<Scope> scopes;
+  std::vector<Layer> layers;
+  Pipeline pipeline;
+
+  std::pair<int, int> keras;  ///< The version of the layers in the step. 0 if it has none.
+  bool dropout_rules_out_cudnn = false;  ///< In that version. It is asked only if it matters.
+  std::set<std::string> keras_int32;  ///< The ops on int32 that Keras wrote, and the user did not.
+  bool has_own_code = false;          ///< The step, or a layer in it, is not Keras's.
+
+  std::string optimizer;
+  bool takes_gradients = false;
+  bool scales_loss = false;        ///< It passes its loss through the optimizer's scaling.
+  bool has_own_optimizer = false;  ///< It applies one that compile() was not given.
+
+  bool jit_compile = false;         ///< The model's own, or for one that is not compiled "auto"'s.
+  bool auto_means_xla = false;      ///< For this model, on the target.
+  bool compiled_elsewhere = false;  ///< Outside a target, on a machine with no GPU.
+  bool is_from_file = false;
+  bool run_eagerly = false;
+  bool functions_run_eagerly = false;
+
+  std::vector<double> memory_limits;  ///< In bytes, by GPU, as a script has set them. 0 for none.
+  std::vector<std::string> not_examined;  ///< Sentences.
+
+  /// Empty if the step cannot be traced with an open batch. It may be called only while the command
+  /// runs.
+  std::function<std::optional<ModelFile>(const Variant&)> trace_again;
+
+  /// All but `path` and `trace_again`. Throws for a field that is missing.
+  static LiveFacts from_json(std::string_view json);
+
+  bool is_keras_model() const { return kind == "Keras model"; }
+  bool is_dataset() const { return kind == "dataset"; }
+  /// It has jit_compile=False, though XLA would suit it.
+  bool leaves_xla_off() const { return auto_means_xla && !jit_compile && !run_eagerly; }
+  /// That may be only because "auto" becomes False where there is no GPU.
+  bool may_have_lost_xla() const {
+    return leaves_xla_off() && (compiled_elsewhere || is_from_file);
+  }
+  /// The layers that keep XLA off. Recurrent ones are left out: cuDNN is faster than XLA would be.
+  std::vector<std::string> xla_blockers() const;
+  std::vector<std::string> stage_names() const;
+};
+
+}  // namespace placelab

@@ -1,0 +1,202 @@
+"""Every private name of TensorFlow and Keras that placelab uses.
+
+None is read with a default, so one that has moved is an Error, and never a wrong answer.
+"""
+
+import contextlib
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, TypeVar
+
+import tensorflow as tf
+
+from placelab._errors import Error
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+# The packages whose objects tracing changes.
+TRACED_PACKAGES = (
+    *("keras.", "tf_keras.", "tensorflow.python.trackable.data_structures"),
+    *("tensorflow.core.function.", "tensorflow.python.eager.polymorphic_function."),
+)
+HANDLE_MAKER = "_variable_handle_from_shape_and_dtype"
+"""In variable_ops()."""
+
+
+def moved(library: Any, what: str) -> Error:
+    who = f"{library.__name__} {library.__version__}" if library else "TensorFlow or Keras"
+    return Error(
+        f"{who} has moved {what}, so placelab cannot tell what it would do on the target. Trace "
+        "the step on that machine, and give its SavedModel.",
+        "Unimplemented",
+    )
+
+
+def private(read: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    @functools.wraps(read)
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        try:
+            return read(*args, **kwargs)
+        except (AttributeError, ImportError) as error:
+            raise moved(None, repr(error.name or str(error))) from error
+
+    return checked
+
+
+@contextlib.contextmanager
+def replaced(library: Any, owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    original = vars(owner).get(name)
+    if original is None:
+        raise moved(library, name)
+    setattr(owner, name, wrap(original))
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def unconverted(function: Returned) -> Returned:
+    """AutoGraph leaves it alone, as it does TensorFlow's own code."""
+    vars(function)["autograph_info__"] = None
+    return function
+
+
+@private
+def _module(name: str) -> Any:
+    return importlib.import_module("tensorflow.python." + name)
+
+
+# Devices.
+
+
+@private
+def context() -> Any:
+    return _module("eager.context").context()
+
+
+@private
+def real_cards() -> list[Any]:
+    """With this machine's other physical devices."""
+    context()._initialize_physical_devices()
+    return list(context()._physical_devices)
+
+
+def device_lib() -> Any:
+    return _module("client.device_lib")
+
+
+@private
+def is_deterministic() -> bool:
+    return bool(_module("framework.config").is_op_determinism_enabled())
+
+
+@private
+def disable_determinism() -> None:
+    _module("framework.config").disable_op_determinism()
+
+
+def forget_devices() -> None:
+    """Keras keeps some answers about the machine."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("keras.src.backend.tensorflow"):
+            for value in vars(module).values():
+                if isinstance(value, functools._lru_cache_wrapper):
+                    value.cache_clear()
+
+
+# Variables, graphs and functions.
+
+
+def variable_ops() -> Any:
+    return _module("ops.resource_variable_ops")
+
+
+@private
+def handle_of(variable: Any) -> Any:
+    """The public property may do work, under a strategy."""
+    return variable._handle
+
+
+@private
+def held_by(handle: Any) -> list[Any]:
+    """The shapes and types behind an eager handle. Only a variable's says."""
+    return list(handle._handle_data.shape_and_type) if handle._handle_data else []
+
+
+@private
+def is_eager(tensor: Any) -> bool:
+    return isinstance(tensor, tf.__internal__.EagerTensor)
+
+
+@private
+def functions_in(graph: Any) -> dict[str, Any]:
+    return {tf.compat.as_str(name): function for name, function in graph._functions.items()}
+
+
+@private
+def debug_info(ops: list[tuple[str, Any]]) -> Any:
+    return _module("framework.error_interpolation").create_graph_debug_info_def(ops)
+
+
+def function_class() -> type:
+    kind = type(tf.function(print))
+    if not kind.__module__.startswith(TRACED_PACKAGES):
+        raise moved(tf, "the class of tf.function")
+    return kind
+
+
+# Datasets.
+
+
+@private
+def inputs_of(stage: Any) -> list[Any]:
+    return list(stage._inputs())
+
+
+@private
+def functions_of(stage: Any) -> list[tuple[Any, Any]]:
+    """Each as it was written, and its graph."""
+    return [(each._func, each.function.graph) for each in stage._functions()]
+
+
+@private
+def batch_size_of(stage: Any) -> Any:
+    return stage._batch_size
+
+
+@private
+def undistributed(dataset: Any) -> Any:
+    """The dataset that was distributed. If a function made it, the specs of a whole batch."""
+    if not isinstance(dataset, _module("distribute.input_lib").DistributedDatasetsFromFunction):
+        return dataset._original_dataset
+    replicas = dataset._strategy.num_replicas_in_sync
+
+    def whole(spec: Any) -> Any:
+        if isinstance(spec, _module("distribute.values").PerReplicaSpec):
+            spec = spec._value_specs[0]
+        return spec._unbatch()._batch(spec.shape[0] and spec.shape[0] * replicas)
+
+    return tf.nest.map_structure(whole, dataset.element_spec)
+
+
+# Keras.
+
+
+@private
+def layers_in(layer: Any, recursive: bool = True) -> list[Any]:
+    """With the layer itself, if it is recursive."""
+    return list(layer._flatten_layers(include_self=recursive, recursive=recursive))
+
+
+@private
+def has_strategy(model: Any) -> bool:
+    return model._distribute_strategy is not None
+
+
+@private
+def safe_mode(keras: Any) -> Any:
+    """It overrules a caller's enable_unsafe_deserialization()."""
+    return keras.src.saving.serialization_lib.SafeModeScope(True)
