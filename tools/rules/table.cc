@@ -21,6 +21,7 @@
   RULE(runs_eagerly)                           \
   TOPIC("Slow work on the GPU")                \
   RULE(no_cudnn)                               \
+  RULE(simple_rnn)                             \
   RULE(no_xla)                                 \
   RULE(compiled_without_gpu)                   \
   RULE(table_rewrite)                          \

@@ -43,6 +43,11 @@ def recurrent(fixed):
     return stack(keras.Input((50, 8)), layers.Bidirectional(memory, name="culprit"))
 
 
+def simple(fixed):
+    kind = layers.GRU if fixed else layers.SimpleRNN
+    return stack(keras.Input((400, 64)), kind(64, name="culprit"))
+
+
 def augmented(fixed):
     turn = [] if fixed else [layers.RandomRotation(0.1, name="culprit")]
     return stack(keras.Input((64, 64, 3)), *turn, layers.Conv2D(64, 3), layers.Flatten())
@@ -67,6 +72,7 @@ def embedded(fixed):
     ("code", "build"),
     [
         ("no_cudnn", recurrent),
+        ("simple_rnn", simple),
         ("no_xla", augmented),
         ("python_in_step", calling_python),
         ("float64", wide),
