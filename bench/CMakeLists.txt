@@ -1,7 +1,7 @@
 find_package(benchmark REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS sweeps/*.cc)
-list(FILTER sources EXCLUDE REGEX /main\\.cc$)
+list(FILTER sources EXCLUDE REGEX "(/main|_test)\\.cc$")
 add_library(placelab_sweeps STATIC ${sources})
 target_link_libraries(placelab_sweeps PUBLIC placelab_harness PRIVATE benchmark::benchmark)
 placelab_optimise(placelab_sweeps -O1)
@@ -13,18 +13,14 @@ placelab_optimise(sweeps -O1)
 # This checks answers, and no times.
 add_test(NAME sweeps_give_right_answers
   COMMAND sweeps --check-virtual --rounds 1 --max-size 32 -o ${CMAKE_CURRENT_BINARY_DIR}/small_sweeps.json)
-add_test(NAME resnet50_gives_right_answers
-  COMMAND sweeps resnet50 --rounds 2 --max-size 1 -o ${CMAKE_CURRENT_BINARY_DIR}/resnet50.json)
-set_tests_properties(sweeps_give_right_answers resnet50_gives_right_answers PROPERTIES LABELS bench)
+set_tests_properties(sweeps_give_right_answers PROPERTIES LABELS bench)
 
-foreach(tool price_rows profile_error schedule_task_graph)
-  add_executable(${tool} ${tool}.cc)
-  target_link_libraries(${tool} PRIVATE placelab_core nlohmann_json::nlohmann_json)
-  placelab_optimise(${tool} -O1)
-endforeach()
-target_link_libraries(price_rows PRIVATE placelab_tools)
-target_sources(schedule_task_graph PRIVATE list_scheduling.cc)
-placelab_tests(bench_tests list_scheduling_test.cc list_scheduling.cc)
+add_executable(price_rows price_rows.cc)
+target_link_libraries(price_rows PRIVATE placelab_tools nlohmann_json::nlohmann_json)
+placelab_optimise(price_rows -O1)
+
+placelab_tests(bench_tests sweeps/modelled_test.cc)
+target_link_libraries(bench_tests PRIVATE placelab_sweeps)
 
 if(TARGET placelab_mpi)
   add_executable(worker worker.cc)

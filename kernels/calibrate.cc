@@ -3,7 +3,7 @@
 #include <chrono>
 #include <cmath>
 
-#include "core/cost/op_time.h"
+#include "core/cost/kernel_time.h"
 #include "core/runtime/session.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/parallel.h"
@@ -173,7 +173,11 @@ void measure_gpu(Stopwatch& watch, const Devices& devices, DeviceId first, int s
     // The rate at which the model gives the measured time. That time is nearly all compute.
     const double measured_us = watch.work_us(square_product, dtype, {side, side}, overhead_us);
     for (int round = 0; round < 3; ++round)
-      *rate *= gpu_time_us(product_cost({1, n, n, n}, dtype), gpu) / measured_us;
+      {
+      Card card = card_of(profile);
+      card.tf32_gflops = 0;
+      *rate *= kernel_us(product_cost({1, n, n, n}, dtype), card, false) / measured_us;
+    }
   }
 
   const auto copy_us = [&](const Tensor& tensor, DeviceId to) {

@@ -1,3 +1,4 @@
+#include "core/cost/kernel_time.h"
 #include "core/cost/op_time.h"
 #include "scenarios/harness/scenario.h"
 
@@ -37,11 +38,11 @@ SCENARIO(matmul_on_gpu, which_ops,
   // The values are near 32. TF32 would be off by about 0.01.
   s.expect_values(ran.value(), product_in_float64(eager.fetch(a), eager.fetch(b)), 1e-3);
 
-  const Profile t4 = load_profile("t4");
+  const Card t4 = session_card("t4");
   const auto gain = [&](double size) {
     const OpCost cost = product_cost({1, size, size, size}, DType::float32);
     return cpu_time_us(cost, t4.cpu) /
-           (t4.gpu.value().launch_us + gpu_time_us(cost, t4.gpu.value()));
+           (bare_launch_us(cost, t4) + kernel_us(cost, t4, false));
   };
   s.judge(
       {"Large products gain from the GPU, and small ones may not.", Verdict::holds,

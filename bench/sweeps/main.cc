@@ -55,7 +55,7 @@ int main(int argc, char** argv) {
   app.add_option("--rounds", rounds, "How often to go through all the points")
       ->capture_default_str();
   app.add_option("--max-size", options.max_size, "Leave out larger sizes");
-  app.add_option("--machine", options.machines, "The GPUs to model: built-in profiles or files")
+  app.add_option("--machine", options.machines, "The GPUs to model: built-in cards, or files")
       ->capture_default_str();
   app.add_option("--host", options.host, "This machine's profile, from 'placelab calibrate'");
   app.add_flag("--check-virtual", options.on_virtual_gpu,
@@ -76,7 +76,7 @@ int main(int argc, char** argv) {
   const auto run_round = [&] {
     Json round = Json::array();
     for (const Sweep& sweep : sweeps(options.full)) {
-      if (wanted(sweep.name) && (sweep.suits_virtual_gpu || !options.on_virtual_gpu))
+      if (wanted(sweep.name))
         round.push_back(runner.run(sweep));
     }
     if (wanted("all_reduce")) round.push_back(runner.run_all_reduce());

@@ -45,7 +45,7 @@ Json measured(const GraphBuilder& graph, const Workload& workload, const Devices
   return {{"error", error.what()}};
 }
 
-double modelled_us(const GraphBuilder& graph, const Workload& workload, const Profile& profile,
+double modelled_us(const GraphBuilder& graph, const Workload& workload, const Card& card,
                    int gpus, const Mode& mode, Policy policy) {
   PlanRequest request{.fetches = {workload.fetch.endpoint()}, .fetch_to_host = mode.fetch_to_host};
   for (const Feed& feed : workload.host_feeds) request.feeds.push_back({feed.tensor.endpoint()});
@@ -60,8 +60,8 @@ double modelled_us(const GraphBuilder& graph, const Workload& workload, const Pr
   const Plan plan = make_plan(placement, request);
   CostOptions options{workload.assumptions};
   options.assumptions.fuse = SessionOptions().fuse;
-  return policy == Policy::cost ? improve(placement, plan, profile, options).estimate.time_us
-                                : estimate(placement, plan, profile, options).time_us;
+  return policy == Policy::cost ? improve(placement, plan, card, options).estimate.time_us
+                                : estimate(placement, plan, card, options).time_us;
 }
 
 }  // namespace placelab::bench

@@ -18,10 +18,10 @@ Runner::Runner(const Options& options)
       effort_(options.full ? Effort{2, 0.05} : Effort{1, 0.008}),
       cpu_(local_devices({.cuda_gpus = 0})),
       gpu_(first_gpu(options.on_virtual_gpu)) {
-  if (!options.host.empty()) host_ = load_profile(options.host);
+  if (!options.host.empty()) host_ = session_card(options.host);
   for (const std::string& machine : options.machines) {
-    profiles_.push_back(load_profile(typed_machine(machine), options.host));
-    if (!profiles_.back().gpu) reject("the profile '{}' has no GPU. Give it as --host.", machine);
+    cards_.push_back(session_card(machine, options.host));
+    if (!cards_.back().gpu) reject("the profile '{}' has no GPU. Give it as --host.", machine);
   }
 }
 
@@ -81,7 +81,7 @@ void Runner::measure_gpu(const Case& at, const Mode& mode, const std::string& se
   const bool calibrated = host_ && host_->gpu;
   const SessionOptions options{
       .policy = policy,
-      .machine = calibrated ? options_.host : typed_machine(options_.machines[0]),
+      .machine = calibrated ? options_.host : options_.machines[0],
       .host = options_.host};
   Json figures = measured(at.graph, at.workload, gpu_, mode, options,
                           options_.on_virtual_gpu ? Effort{1, 1e-6} : effort_);
@@ -94,31 +94,31 @@ void Runner::measure_gpu(const Case& at, const Mode& mode, const std::string& se
 }
 
 void Runner::model(const Case& at, const Mode& mode, const std::string& series,
-                   const Profile& profile, int gpus, Policy policy) {
+                   const Card& card, int gpus, Policy policy) {
   if (!is_first_round_) return;
-  const double time_us = modelled_us(at.graph, at.workload, profile, gpus, mode, policy);
+  const double time_us = modelled_us(at.graph, at.workload, card, gpus, mode, policy);
   add(at.point, gpus == 0 ? Json() : Json(mode.name), series, "modelled",
-      {{"time_us", time_us}, {"profile", profile.name}});
+      {{"time_us", time_us}, {"profile", card.name}});
 }
 
 void Runner::compare_devices(const Case& at, const Sweep& sweep) {
   if (sweep.compares == Compares::devices) measure_cpu(at, sweep.modes[0], true);
   for (const Mode& mode : sweep.modes) {
     if (gpu_.size() > 1) measure_gpu(at, mode, gpu_[1].description(), Policy::tensorflow);
-    for (const Profile& profile : profiles_)
-      model(at, mode, profile.gpu.value().name, profile, 1, Policy::tensorflow);
+    for (const Card& card : cards_)
+      model(at, mode, card.gpu.value().name, card, 1, Policy::tensorflow);
   }
 }
 
 void Runner::compare_policies(const Case& at, const Mode& mode) {
-  const Profile& profile = profiles_[0];
+  const Card& card = cards_[0];
   for (const auto& [name, policy] :
        {std::pair("tensorflow", Policy::tensorflow), {"cost", Policy::cost}}) {
     if (gpu_.size() > 1) measure_gpu(at, mode, fmt::format("{}, this card", name), policy);
-    model(at, mode, fmt::format("{}, {}", name, profile.gpu.value().name), profile, 1, policy);
+    model(at, mode, fmt::format("{}, {}", name, card.gpu.value().name), card, 1, policy);
   }
   // The baseline is modelled too, so that the model's error favours no policy.
-  model(at, mode, "all on the CPU", profile, 0, Policy::tensorflow);
+  model(at, mode, "all on the CPU", card, 0, Policy::tensorflow);
   measure_cpu(at, mode, false);
 }
 

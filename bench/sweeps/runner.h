@@ -41,7 +41,7 @@ class Runner {
            const Json& figures);
   void measure_cpu(const Case& at, const Mode& mode, bool is_baseline);
   void measure_gpu(const Case& at, const Mode& mode, const std::string& series, Policy policy);
-  void model(const Case& at, const Mode& mode, const std::string& series, const Profile& profile,
+  void model(const Case& at, const Mode& mode, const std::string& series, const Card& card,
              int gpus, Policy policy);
   void compare_devices(const Case& at, const Sweep& sweep);
   void compare_policies(const Case& at, const Mode& mode);
@@ -50,8 +50,8 @@ class Runner {
   Effort effort_;
   Devices cpu_;
   Devices gpu_;
-  std::optional<Profile> host_;
-  std::vector<Profile> profiles_;
+  std::optional<Card> host_;
+  std::vector<Card> cards_;
   Json points_;
   bool is_first_round_ = true;
   int failures_ = 0;

@@ -1,7 +1,7 @@
 // The sweeps of the strategies: a part of Runner.
 #include "bench/sweeps/runner.h"
-#include "bench/sweeps/scaling_model.h"
 #include "bench/sweeps/strategy_workloads.h"
+#include "core/cost/all_reduce.h"
 #include "kernels/cpu/parallel.h"
 #include "scenarios/harness/training.h"
 
@@ -13,11 +13,43 @@ using std::int64_t;
 constexpr const char* kOneMachine = "one machine";
 constexpr const char* kWorkers = "workers";
 
+struct Fabric : Ring {
+  std::string name;
+};
+
+// The networks' figures are assumed.
+std::vector<Fabric> fabrics(const Card& card) {
+  return {{{card.link.peer_gb_per_s}, "PCIe"},
+          {{card.ring_gb_per_s}, "NVLink"},
+          {{.gb_per_s = 3, .hop_us = 25, .through_host = true}, "25 Gb Ethernet"},
+          {{.gb_per_s = 24, .through_host = true}, "200 Gb InfiniBand"}};
+}
+
+// The largest part of the batch on one GPU, and then the all-reduce.
+double training_step_us(const Card& card, const Ring& ring, int members, int64_t batch) {
+  const scenarios::Network network = sweep_network(batch);
+  const int64_t rows = (batch + members - 1) / members;
+  GraphBuilder g;
+  std::vector<Variable> weights;
+  double bytes = 0;
+  for (const Tensor& weight : network.initial_weights()) {
+    weights.push_back(g.variable(g.placeholder(weight.dtype(), weight.shape())));
+    bytes += static_cast<double>(weight.bytes());
+  }
+  const Output x = g.placeholder(DType::float32, {rows, network.inputs});
+  const Output y = g.placeholder(DType::float32, {rows, network.outputs});
+  const Outputs gradients = network.gradients(g, network.read(g, weights), x, y);
+  const Scope updated = g.after(network.descend(g, weights, gradients));
+  const Workload step{g.identity(gradients.back()), {}, {{x}, {y}}};
+  return modelled_us(g, step, card, 1, {"", false, true}, Policy::tensorflow) +
+         all_reduce_us({bytes}, members, card, ring);
+}
+
 Json timed(const std::vector<double>& samples) {
   return {{"time_us", median(samples)}, {"samples_us", samples}};
 }
-Json priced(double time_us, const Profile& profile) {
-  return {{"time_us", time_us}, {"profile", profile.name}};
+Json priced(double time_us, const Card& card) {
+  return {{"time_us", time_us}, {"profile", card.name}};
 }
 
 Json measured_on(const Devices& devices,
@@ -57,7 +89,7 @@ std::string about_this_machine() {
 Json Runner::run_all_reduce() {
   if (is_first_round_) fmt::print("all_reduce\n");
   points_ = Json::array();
-  const Profile a100 = load_profile("a100", options_.host);
+  const Card a100 = session_card("a100", options_.host);
   const int cards = local_devices().size() - 1;
   std::vector<int64_t> sizes;
   for (int64_t bytes = 16; bytes <= std::min<int64_t>(64 << 20, options_.max_size);
@@ -75,7 +107,7 @@ Json Runner::run_all_reduce() {
       const int members = fabric.through_host ? 64 : 8;
       add(point, fabric.through_host ? kWorkers : kOneMachine,
           fmt::format("{} A100s, {}", members, fabric.name), "modelled",
-          priced(all_reduce_us(a100, fabric, members, static_cast<double>(bytes)), a100));
+          priced(all_reduce_us({static_cast<double>(bytes)}, members, a100, fabric), a100));
     }
   }
   for (const Json& entry : scenarios::has_mpi() && !sizes.empty()
@@ -100,7 +132,7 @@ Json Runner::run_all_reduce() {
 Json Runner::run_training() {
   if (is_first_round_) fmt::print("training\n");
   points_ = Json::array();
-  const Profile a100 = load_profile("a100", options_.host);
+  const Card a100 = session_card("a100", options_.host);
   const int cards = local_devices().size() - 1;
   const auto point = [](int64_t batch, int replicas) {
     return Json{{"variant", fmt::format("batch of {}", batch)}, {"x", replicas}};

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "bench/sweeps/resnet.h"
 #include "scenarios/harness/graphs.h"
 
 namespace placelab::bench {
@@ -120,9 +119,7 @@ std::vector<Sweep> sweeps(bool full) {
        "elements", floats, both, powers(1, 1 << 26, step), square_root},
       {"matmul", "Matrix product",
        "Two n×n matrices. TF32 is off; TensorFlow turns it on from Ampere on, so its float32 "
-       "products on an A100 "
-       "or H100 are faster than these. The profiles are fitted for float32, and extrapolated to "
-       "the other types.",
+       "products on an A100 or H100 are faster than these. Times for float64 are extrapolated.",
        "n", floats, both, powers(8, full ? 4096 : 2048, 2), product},
       {"conv_size",
        "Convolution, by the image's size",
@@ -144,20 +141,6 @@ std::vector<Sweep> sweeps(bool full) {
        [](GraphBuilder& g, const std::string& window, int64_t channels) {
          return convolution(g, window, 28, channels);
        }},
-      {"resnet50",
-       "ResNet50",
-       "Inference on 224×224 float32 images, with the weights on the device. Biases, sums and "
-       "activations are folded into "
-       "the convolutions, and the modelled GPUs are given them free of charge.",
-       "batch",
-       {"float32"},
-       both,
-       powers(1, full ? 64 : 16, step),
-       [](GraphBuilder& g, const std::string& /*variant*/, int64_t batch) {
-         return resnet50(g, batch);
-       },
-       Compares::devices,
-       false},
       {"scatter",
        "The scatter loop, against one op",
        "An n×n float32 matrix is copied into zeros with a TensorScatterUpdate for each row, or "

@@ -40,7 +40,6 @@ struct Sweep {
   std::vector<std::int64_t> sizes;
   std::function<Workload(GraphBuilder&, const std::string& variant, std::int64_t size)> build;
   Compares compares = Compares::devices;
-  bool suits_virtual_gpu = true;  ///< Its plain loops would take minutes over a whole network.
 };
 
 std::vector<Sweep> sweeps(bool full);

@@ -166,13 +166,24 @@ Card typed_card(const std::string& machine, const std::string& host) {
   return card;
 }
 
+Card session_card(const std::string& machine, const std::string& host) {
+  Card card = typed_card(machine, host);
+  card.tf32_gflops = 0;
+  return card;
+}
+
 Card load_card(const std::string& machine, const std::string& host, std::string_view fitted) {
-  Card card{builtin_or_file(machine)};
+  Profile profile = builtin_or_file(machine);
   if (!host.empty() && host != machine) {
     Profile other = builtin_or_file(host);
-    card.name = fmt::format("{} on {}", card.name, other.name);
-    card.cpu = std::move(other.cpu);
+    profile.name = fmt::format("{} on {}", profile.name, other.name);
+    profile.cpu = std::move(other.cpu);
   }
+  return card_of(std::move(profile), sheets()["cards"].contains(machine) ? machine : "", fitted);
+}
+
+Card card_of(Profile profile, const std::string& builtin, std::string_view fitted) {
+  Card card{std::move(profile)};
   const auto fit = nlohmann::json::parse(fitted.empty() ? kBuiltinCards[1][1] : fitted);
   card.constants = fit.at("constants");
   card.spread = fit.at("spread");
@@ -182,9 +193,9 @@ Card load_card(const std::string& machine, const std::string& host, std::string_
   GpuProfile& gpu = *card.gpu;
   card.half_gflops = gpu.float16_gflops;
   card.ring_gb_per_s = card.link.peer_gb_per_s;
-  const bool is_builtin = sheets()["cards"].contains(machine);
+  const bool is_builtin = !builtin.empty();
   const std::vector<std::string> names =
-      is_builtin ? std::vector{machine} : variants_of(TypedCard(gpu.name));
+      is_builtin ? std::vector{builtin} : variants_of(TypedCard(gpu.name));
   if (names.empty()) return card;
   const Sheet& sheet = sheets()["cards"][names[0]];
   const std::string family = sheet.at("architecture");
@@ -200,7 +211,7 @@ Card load_card(const std::string& machine, const std::string& host, std::string_
                                 1e3 * sheet.value("best_tflops", half_tflops));
     card.product_factor = own.value("products", 1.0) * burst_gflops / card.half_gflops;
     card.ring_gb_per_s = sheet.value("ring_gb_per_s", card.ring_gb_per_s);
-    card.is_from_sheet = !is_measured(machine);
+    card.is_from_sheet = !is_measured(builtin);
     gpu.capacity_gb = sheet.at("tensorflow_mib").get<double>() * 0x1p20 / 1e9;
   }
   card.tf32_gflops = card.half_gflops * card.constants.tf32_share * tf32_tflops / half_tflops;

@@ -1,4 +1,4 @@
-// Internal. A machine as TensorFlow uses it. cards.json has the data sheets, and fitted.json what
+// Internal. A machine's profile, and what else its GPU can do. cards.json has the data sheets, and fitted.json what
 // scripts/fit_steps.py has fitted to published timings.
 #pragma once
 
@@ -77,9 +77,13 @@ bool needs_rocm(const std::string& typed);
 bool lacks_nvlink(const std::string& typed);
 /// As load_card(), for names as people write them.
 Card typed_card(const std::string& machine, const std::string& host = {});
+/// The same as the runtime uses it, which is without TF32.
+Card session_card(const std::string& machine, const std::string& host = {});
 /// A built-in card or a profile's file, with the CPU of `host` unless that is empty. Throws as
 /// load_profile() does. `fitted` takes the place of fitted.json.
 Card load_card(const std::string& machine, const std::string& host = {},
                std::string_view fitted = {});
+/// `builtin` is the name of the card, if the profile is a built-in one.
+Card card_of(Profile profile, const std::string& builtin = {}, std::string_view fitted = {});
 
 }  // namespace placelab

@@ -18,25 +18,25 @@ std::optional<double> time_if_fits(const std::optional<Score>& score) {
 
 // The passes work on a copy, since a placement serves steps of other shapes too.
 StepTasks tasks_after_passes(Placement placement, const PlanRequest& request,
-                             const Profile& profile, const CostOptions& options) {
+                             const Card& card, const CostOptions& options) {
   GivenShapes given;
   for (size_t i = 0; i < options.feed_shapes.size(); ++i)
     given[request.feeds[i].tensor] = options.feed_shapes[i];
   for (const auto& [handle, shape] : options.assumptions.variable_shapes)
     given[{placement.graph.nodes[handle].source.node, 0}] = shape;
   run_passes(kRuntimePasses, placement, {request, given});
-  return step_tasks(placement, make_plan(placement, request), profile, options.assumptions);
+  return step_tasks(placement, make_plan(placement, request), card, options.assumptions);
 }
 
 // One step under TensorFlow's placement, and what can be said of other schedules of it.
 class Comparison {
  public:
-  Comparison(const Placement& placement, const Plan& plan, const Profile& profile,
+  Comparison(const Placement& placement, const Plan& plan, const Card& card,
              const CostOptions& options)
       : placement_(placement),
         target_(placement.target),
-        profile_(profile),
-        step_(tasks_after_passes(placement, plan.request, profile, options)) {
+        card_(card),
+        step_(tasks_after_passes(placement, plan.request, card, options)) {
     for (size_t i = 0; i < options.capacity_bytes.size(); ++i)
       step_.graph.machine.processors[i].capacity_bytes = options.capacity_bytes[i];
     placed_ = price(step_.placed);
@@ -60,7 +60,7 @@ class Comparison {
 
   StepEstimate describe(const Schedule& schedule) const {
     const Price chosen = price(schedule);
-    StepEstimate result{profile_.name,
+    StepEstimate result{card_.name,
                         chosen.time_us,
                         {},
                         whole(std::ceil(chosen.excess_bytes)),
@@ -70,7 +70,7 @@ class Comparison {
       if (step_.graph.machine.processors[device].home != device) continue;
       result.peak_bytes[target_.full_name(device).str()] = whole(chosen.peak_bytes[device]);
     }
-    result.summary = fmt::format("{} (modelled for {}).", outcome(schedule, chosen), profile_.name);
+    result.summary = fmt::format("{} (modelled for {}).", outcome(schedule, chosen), card_.name);
     if (step_.unknown_shapes > 0) {
       result.summary = fmt::format(
           "The step's time and memory are not known, since the sizes of {} tensors depend on "
@@ -169,27 +169,27 @@ class Comparison {
                                               time_text(time_on(to)), time_text(time_on(from)));
     return fmt::format("It moved from {}{}. {}, and {} (modelled for {}).", target_.brief(from),
                        overruled ? ", overriding its request" : "", own, against_tensorflow(chosen),
-                       profile_.name);
+                       card_.name);
   }
 
   const Placement& placement_;
   const Target& target_;
-  const Profile& profile_;
+  const Card& card_;
   StepTasks step_;
   Price placed_{};
 };
 
 }  // namespace
 
-StepEstimate estimate(const Placement& placement, const Plan& plan, const Profile& profile,
+StepEstimate estimate(const Placement& placement, const Plan& plan, const Card& card,
                       const CostOptions& options) {
-  const Comparison comparison(placement, plan, profile, options);
+  const Comparison comparison(placement, plan, card, options);
   return comparison.describe(comparison.placed());
 }
 
-Improvement improve(const Placement& placement, const Plan& plan, const Profile& profile,
+Improvement improve(const Placement& placement, const Plan& plan, const Card& card,
                     const CostOptions& options) {
-  Comparison comparison(placement, plan, profile, options);
+  Comparison comparison(placement, plan, card, options);
   const Schedule best = comparison.best(options);
   return {comparison.apply(best), comparison.describe(best)};
 }

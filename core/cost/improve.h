@@ -27,13 +27,13 @@ struct Improvement {
 };
 
 /// Prices `plan` as it is placed.
-StepEstimate estimate(const Placement& placement, const Plan& plan, const Profile& profile,
+StepEstimate estimate(const Placement& placement, const Plan& plan, const Card& card,
                       const CostOptions& options);
 
 /// The placement with the shortest step that the search finds within memory, or else the one that
 /// lacks the least. `plan` is of `placement`, and needs making anew for the result. Groups move
 /// whole, and only to devices with kernels for all members. Pure.
-Improvement improve(const Placement& placement, const Plan& plan, const Profile& profile,
+Improvement improve(const Placement& placement, const Plan& plan, const Card& card,
                     const CostOptions& options);
 
 }  // namespace placelab

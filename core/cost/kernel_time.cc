@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "core/cost/op_time.h"
 #include "core/ops/work.h"
 
 namespace placelab {
@@ -19,6 +18,51 @@ constexpr double kDepthwiseFilterShare = 0.6;  // What the filter's gradient doe
 
 double round_up(double size, double step) { return std::ceil(size / step) * step; }
 double stream_us(double bytes, const Card& card) { return bytes / (1e3 * card.gpu->gb_per_s); }
+
+// Without tensor cores, cuBLAS cuts the result into tiles and gives each SM one at a time, so both the tiles at the edges
+// and the last wave are paid for in full. It picks the tile size that is fastest.
+double plain_tiles_us(const Product& p, double gflops, const GpuProfile& gpu) {
+  const auto with_tile = [&](double rows, double columns, double efficiency) {
+    const double tiles = p.batch * std::ceil(p.m / rows) * std::ceil(p.n / columns);
+    const double slots = std::ceil(tiles / gpu.sms) * gpu.sms;
+    return slots * 2 * rows * columns * (p.k + gpu.tile_setup_k) / (1e3 * gflops * efficiency);
+  };
+  // With few tiles and a long inner axis it splits that axis among the SMs, and its tiles are thin.
+  const auto padded = [](double size) {
+    return size < 64 ? std::ceil(size / 8) * 8 : std::ceil(size / 64) * 64;
+  };
+  const bool splits = p.k >= 512 && std::min(p.m, p.n) <= 64;
+  const double split_us =
+      2 * p.batch * padded(p.m) * padded(p.n) * p.k / (1e3 * gflops * gpu.quarter_tile_efficiency);
+  return std::min({splits ? split_us : HUGE_VAL, with_tile(128, 128, 1),
+                   with_tile(128, 64, gpu.half_tile_efficiency),
+                   with_tile(64, 128, gpu.half_tile_efficiency),
+                   with_tile(64, 64, gpu.quarter_tile_efficiency)});
+}
+
+// A kernel that streams, or a product without tensor cores. Each profile was fitted to these.
+double plain_us(const OpCost& cost, const GpuProfile& gpu) {
+  const double floor_us = cost.launches * gpu.kernel_us;
+  const double memory_us = cost.bytes / (1e3 * gpu.gb_per_s);
+  if (cost.family != Family::matmul) {
+    // Only float64 arithmetic can be slower than memory: about 20 operations for each result.
+    const bool slow = cost.dtype == DType::float64 && cost.family != Family::streaming;
+    return floor_us +
+           std::max(memory_us, slow ? 20 * cost.elements / (1e3 * gpu.float64_gflops) : 0);
+  }
+  const double gflops = size_of(cost.dtype) <= 2       ? gpu.float16_gflops
+                        : cost.dtype == DType::float64 ? gpu.float64_gflops
+                                                       : gpu.float32_gflops;
+  const double compute_us = plain_tiles_us(cost.product, gflops, gpu);
+  // A multiprocessor waits for some of its reads, and for none of its writes.
+  const Product& p = cost.product;
+  // A convolution's windows overlap, so it reads less than its product would.
+  const double reads_us =
+      std::min(memory_us, p.batch * p.k * (p.m + p.n) * size_of(cost.dtype) / (1e3 * gpu.gb_per_s));
+  const double cool_us = std::max(compute_us + gpu.unhidden_share * reads_us, memory_us);
+  // A long product meets the card's power limit, and its clock drops.
+  return floor_us + cool_us + gpu.throttle * std::max(0.0, cool_us - gpu.burst_us);
+}
 
 // Arithmetic and memory traffic hide each other, but not wholly.
 double overlapped(double compute_us, double memory_us, const Card& card) {
@@ -75,7 +119,7 @@ double product_us(const OpCost& cost, const Card& card) {
   if (gflops == 0) {
     // A bfloat16 operand is cast to float32 first, and the result back.
     if (cost.dtype == kBfloat16) plain.bytes *= 2;
-    return gpu_time_us(plain, *card.gpu) +
+    return plain_us(plain, *card.gpu) +
            stream_us(plain.bytes == cost.bytes ? 0 : 3 * cost.bytes, card);
   }
   // Which two sizes are those of rows depends on the transposes, and a batch is seldom one.
@@ -89,7 +133,7 @@ double product_us(const OpCost& cost, const Card& card) {
       std::max(tiles_us(p, gflops * (is_aligned ? 1 : kUnalignedShare), tiling, card), limit_us);
   const double tensor_us =
       card.constants.least_us + overlapped(compute_us, stream_us(cost.bytes, card), card);
-  return is_aligned ? tensor_us : std::min(tensor_us, gpu_time_us(plain, *card.gpu));
+  return is_aligned ? tensor_us : std::min(tensor_us, plain_us(plain, *card.gpu));
 }
 
 // cuDNN has several algorithms, and TensorFlow keeps the fastest.
@@ -252,15 +296,17 @@ double kernel_us(const OpCost& cost, const Card& card, bool compiled) {
   if (cost.family == Family::matmul) return product_us(cost, card) + recurrence_us(cost, card);
   OpCost slowed = cost;
   slowed.bytes /= bandwidth_share(cost, card.constants, compiled);
-  return gpu_time_us(slowed, *card.gpu);
+  return plain_us(slowed, *card.gpu);
+}
+
+double bare_launch_us(const OpCost& cost, const Card& card) {
+  return (cost.launches + 2 * cost.recurrent.batch) * card.gpu->launch_us;
 }
 
 double launch_us(const OpCost& cost, const Card& card, bool compiled) {
-  const double bare_us = card.gpu->launch_us;
-  const bool calls_cudnn = is_cudnn_image_op(cost) || cost.recurrent.batch > 0;
-  return cost.launches * ((compiled ? bare_us : card.constants.launch_us) +
-                          (calls_cudnn ? card.constants.cudnn_us : 0)) +
-         2 * cost.recurrent.batch * bare_us;
+  double added_us = compiled ? 0 : card.constants.launch_us - card.gpu->launch_us;
+  if (is_cudnn_image_op(cost) || cost.recurrent.batch > 0) added_us += card.constants.cudnn_us;
+  return bare_launch_us(cost, card) + cost.launches * added_us;
 }
 
 }  // namespace placelab

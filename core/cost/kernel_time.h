@@ -1,4 +1,4 @@
-// Internal. How long the kernels of TensorFlow, XLA, cuBLAS and cuDNN take.
+// Internal. How long a GPU kernel takes, in a session and in TensorFlow alike.
 #pragma once
 
 #include "core/cost/card.h"
@@ -8,7 +8,9 @@ namespace placelab {
 
 /// On the GPU's own clock. `compiled` is for a kernel in an XLA cluster. The card must have a GPU.
 double kernel_us(const OpCost& cost, const Card& card, bool compiled);
-/// What the host spends on starting it.
+/// What the host spends on starting it: in the runtime, which calls CUDA directly.
+double bare_launch_us(const OpCost& cost, const Card& card);
+/// The same in TensorFlow.
 double launch_us(const OpCost& cost, const Card& card, bool compiled);
 /// What TensorFlow's executor spends on any node, on any device. Assumed.
 inline constexpr double kExecutorUs = 0.4;

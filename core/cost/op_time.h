@@ -1,4 +1,4 @@
-// Internal. How long an op's work takes on a device.
+// Internal. How long an op's work takes on the CPU.
 #pragma once
 
 #include "core/cost/profile.h"
@@ -12,7 +12,5 @@ double host_overhead_us(const OpCost& cost, const CpuProfile& cpu);
 double cpu_time_us(const OpCost& cost, const CpuProfile& cpu);
 /// For an op in a fused pass. `cost` has only its bytes from memory, of `all_bytes`.
 double fused_time_us(const OpCost& cost, double all_bytes, const CpuProfile& cpu);
-/// On the GPU's own clock, without the host's cost of the launch.
-double gpu_time_us(const OpCost& cost, const GpuProfile& gpu);
 
 }  // namespace placelab

@@ -175,15 +175,6 @@ Profile load_profile(const std::string& name_or_path) {
   }
 }
 
-Profile load_profile(const std::string& machine, const std::string& host) {
-  Profile profile = load_profile(machine);
-  if (host.empty() || host == machine) return profile;
-  Profile other = load_profile(host);
-  profile.name = fmt::format("{} on {}", profile.name, other.name);
-  profile.cpu = std::move(other.cpu);
-  return profile;
-}
-
 Profile parse_profile(std::string_view json) {
   Json parsed = parse_strictly<Json>(json);
   if (!parsed.is_object()) reject("it must be a JSON object, not {}", parsed.type_name());

@@ -76,8 +76,6 @@ struct Profile {
 std::vector<std::string> builtin_profiles();
 /// A built-in profile, or else a file. Throws NotFound, or InvalidArgument naming the field.
 Profile load_profile(const std::string& name_or_path);
-/// `machine`, with the CPU of `host` unless that is empty.
-Profile load_profile(const std::string& machine, const std::string& host);
 Profile parse_profile(std::string_view json);
 std::string to_json(const Profile& profile);
 

@@ -1,6 +1,7 @@
 #include "core/cost/step_tasks.h"
 
 #include "core/base/interrupt.h"
+#include "core/cost/kernel_time.h"
 #include "core/cost/machine.h"
 #include "core/cost/op_time.h"
 #include "core/cost/task_groups.h"
@@ -17,11 +18,11 @@ constexpr int kMaxUnrolledTasks = 2'000'000;
 
 class TaskBuilder {
  public:
-  TaskBuilder(const Placement& placement, const Plan& plan, const Profile& profile,
+  TaskBuilder(const Placement& placement, const Plan& plan, const Card& card,
               const Assumptions& assumptions)
       : placement_(placement),
         plan_(plan),
-        profile_(profile),
+        card_(card),
         assumptions_(assumptions),
         slots_(plan.slots.size()),
         groups_(placement),
@@ -29,7 +30,7 @@ class TaskBuilder {
 
   StepTasks build() {
     TaskGraph& graph = result_.graph;
-    graph.machine = make_machine(placement_.target, profile_);
+    graph.machine = make_machine(placement_.target, card_);
     for (size_t i = 0; i < plan_.main.arguments.size(); ++i) {
       const Slot& feed = plan_.slots[plan_.main.arguments[i]];
       slots_[plan_.main.arguments[i]] =
@@ -103,7 +104,7 @@ class TaskBuilder {
     if (result_.graph.size() % 1024 == 0) poll_interrupt();
     result_.task_costs.push_back(cost);
     task.runs = runs_;
-    task.times.resize(placement_.target.size(), {0, node == kNoNode ? 0 : profile_.cpu.op_us});
+    task.times.resize(placement_.target.size(), {0, node == kNoNode ? 0 : card_.cpu.op_us});
     result_.graph.tasks.push_back(std::move(task));
     result_.task_nodes.push_back(node);
   }
@@ -111,7 +112,7 @@ class TaskBuilder {
   // The host reads a predicate or an index.
   void decide_on(const Known& input) {
     pass_end_ = -1;
-    add_task({.inputs = {{input.value}}, .times = {{0, profile_.cpu.op_us}}}, kNoNode);
+    add_task({.inputs = {{input.value}}, .times = {{0, card_.cpu.op_us}}}, kNoNode);
   }
 
   // Passes values across the edge of a body, into the memory that the plan has for `target`.
@@ -146,12 +147,14 @@ class TaskBuilder {
   std::vector<TaskGraph::Time> device_times(NodeId node, const OpCost& cost) const {
     std::vector<TaskGraph::Time> times;
     for (DeviceId device = 0; device < placement_.target.size(); ++device) {
-      const bool queued = profile_.gpu && !placement_.target.is_cpu(device) && cost.launches > 0 &&
+      const bool queued = card_.gpu && !placement_.target.is_cpu(device) && cost.launches > 0 &&
                           !placement_.works_on_host(node, device);
-      times.push_back(queued ? TaskGraph::Time{gpu_time_us(cost, *profile_.gpu),
-                                               host_overhead_us(cost, profile_.cpu) +
-                                                   cost.launches * profile_.gpu->launch_us}
-                             : TaskGraph::Time{0, cpu_time_us(cost, profile_.cpu)});
+      if (!queued) {
+        times.push_back({0, cpu_time_us(cost, card_.cpu)});
+        continue;
+      }
+      times.push_back({kernel_us(cost, card_, false),
+                       host_overhead_us(cost, card_.cpu) + bare_launch_us(cost, card_)});
     }
     return times;
   }
@@ -214,7 +217,7 @@ class TaskBuilder {
     pass_values_.insert(task.outputs.begin(), task.outputs.end());
     if (joins) {
       task.fuses_with = pass_end_;
-      task.fused_us = fused_time_us(cost, all_bytes, profile_.cpu);
+      task.fused_us = fused_time_us(cost, all_bytes, card_.cpu);
     }
     pass_end_ = elementwise ? result_.graph.size() : -1;
     if (elementwise) pass_shape_ = types[0].shape;
@@ -352,7 +355,7 @@ class TaskBuilder {
 
   const Placement& placement_;
   const Plan& plan_;
-  const Profile& profile_;
+  const Card& card_;
   const Assumptions& assumptions_;
   StepTasks result_;
   std::vector<Known> slots_;
@@ -368,9 +371,9 @@ class TaskBuilder {
 
 }  // namespace
 
-StepTasks step_tasks(const Placement& placement, const Plan& plan, const Profile& profile,
+StepTasks step_tasks(const Placement& placement, const Plan& plan, const Card& card,
                      const Assumptions& assumptions) {
-  return TaskBuilder(placement, plan, profile, assumptions).build();
+  return TaskBuilder(placement, plan, card, assumptions).build();
 }
 
 }  // namespace placelab

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/cost/estimate.h"
-#include "core/cost/profile.h"
+#include "core/cost/card.h"
 #include "core/cost/task_graph.h"
 #include "core/ops/work.h"
 #include "core/plan/plan.h"
@@ -48,7 +48,7 @@ struct StepTasks {
 /// Shapes are those that passes have left in `placement`.
 /// A long loop is unrolled to four trips, of which one stands for the rest. Copies are left for the
 /// simulator to find, for whichever schedule it gets. Throws as make_machine() does.
-StepTasks step_tasks(const Placement& placement, const Plan& plan, const Profile& profile,
+StepTasks step_tasks(const Placement& placement, const Plan& plan, const Card& card,
                      const Assumptions& assumptions);
 
 }  // namespace placelab

@@ -61,7 +61,7 @@ CostOptions CostPlanner::options_for(const Placement& placement, const Plan& pla
 
 StepEstimate CostPlanner::estimate(const Placement& placement, const Plan& plan,
                                    std::vector<Shape> feed_shapes) const {
-  return placelab::estimate(placement, plan, profile_,
+  return placelab::estimate(placement, plan, card_,
                             options_for(placement, plan, std::move(feed_shapes)));
 }
 
@@ -74,7 +74,7 @@ Improvement CostPlanner::improve(const Placement& placement, const Plan& plan,
     if (!homes_.contains(origin)) unsettled.push_back(origin);
   }
   const auto attempt = [&] {
-    return placelab::improve(placement, plan, profile_, options_for(placement, plan, feed_shapes));
+    return placelab::improve(placement, plan, card_, options_for(placement, plan, feed_shapes));
   };
   Improvement best = attempt();
   if (best.estimate.missing_bytes > 0 && !unsettled.empty()) {

@@ -16,8 +16,8 @@ namespace placelab {
 class CostPlanner {
  public:
   /// `resources` must outlive it. `options` gives `override`, `fuse` and the loops' trips.
-  CostPlanner(Profile profile, CostOptions options, Devices devices, Resources& resources)
-      : profile_(std::move(profile)),
+  CostPlanner(Card card, CostOptions options, Devices devices, Resources& resources)
+      : card_(std::move(card)),
         options_(std::move(options)),
         devices_(std::move(devices)),
         resources_(resources) {}
@@ -48,7 +48,7 @@ class CostPlanner {
   CostOptions options_for(const Placement& placement, const Plan& plan,
                           std::vector<Shape> feed_shapes) const;
 
-  Profile profile_;
+  Card card_;
   CostOptions options_;
   Devices devices_;
   Resources& resources_;

@@ -71,9 +71,8 @@ class Session::State {
   CostPlanner& planner() {
     if (planner_) return *planner_;
     if (options_.loop_trips < 1) reject("loop_trips must be at least 1");
-    return planner_.emplace(load_profile(options_.machine, options_.host),
+    return planner_.emplace(session_card(options_.machine, options_.host),
                             CostOptions{.assumptions = {.loop_trips = options_.loop_trips,
-
                                                         .fuse = options_.fuse},
                                         .override = options_.override},
                             devices_, resources_);

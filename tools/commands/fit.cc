@@ -1,6 +1,6 @@
 #include "tools/commands/fit.h"
 
-#include "tools/analysis/all_reduce.h"
+#include "tools/analysis/gradients.h"
 #include "tools/analysis/assumptions.h"
 #include "tools/analysis/wording.h"
 #include "tools/commands/commands.h"
@@ -151,7 +151,7 @@ class Fitting {
       Fit::Row& row = result_.rows.emplace_back(
           Fit::Row{points[card], own.name, own.gpu->name, precision, 1e9 * own.gpu->capacity_gb});
       row.is_from_sheet = own.is_from_sheet;
-      row.all_reduce_us = gradients.sum_us(result_.replicas, own);
+      row.all_reduce_us = all_reduce_us(gradients, result_.replicas, own, {own.ring_gb_per_s});
       row.time_us += row.all_reduce_us;
       if (!row.unknowns.empty() || !result_.batch) continue;
       row.samples_per_s =

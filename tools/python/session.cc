@@ -243,12 +243,11 @@ void add_session(nb::module_& module) {
       .def(
           "__init__",
           [](ImportedSession* self, const nb::bytes& model, bool is_path, int virtual_gpus,
-             std::optional<int> gpus, const std::string& policy, bool soft, const std::string& card,
+             std::optional<int> gpus, const std::string& policy, bool soft, const std::string& machine,
              bool fuse) {
             if (policy != "tensorflow" && policy != "cost")
               reject("the policy is 'tensorflow' or 'cost', not '{}'", policy);
-            const std::string machine = typed_machine(card);
-            load_profile(machine);  // Refuses a wrong one, whatever the policy.
+            session_card(machine);  // Refuses a wrong one, whatever the policy.
             std::string source(model.c_str(), model.size());
             without_gil([&] {
               const ModelFile file =

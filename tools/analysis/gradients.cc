@@ -1,20 +1,8 @@
-#include "tools/analysis/all_reduce.h"
+#include "tools/analysis/gradients.h"
 
 #include "core/placement/problems.h"
 
 namespace placelab {
-
-double Gradients::sum_us(int replicas, const Card& card) const {
-  constexpr double kHopUs = 10;  // Assumed.
-  if (dense_bytes + row_bytes == 0) return 0;
-  // Each card sends all but its own part twice: to be summed, and as the sum. Rows are only
-  // gathered.
-  const double hops = replicas - 1;
-  const double sent_bytes = 2 * dense_bytes * hops / replicas + row_bytes * hops;
-  // The gradients are packed into one tensor, and unpacked again.
-  const double packing_us = hops > 0 ? 4 * dense_bytes / (1e3 * card.gpu->gb_per_s) : 0;
-  return 2 * hops * kHopUs + sent_bytes / (1e3 * card.ring_gb_per_s) + packing_us;
-}
 
 Gradients gradients_of(const StepTasks& step, const Placement& placement) {
   const TaskGraph& graph = step.graph;
