@@ -1,4 +1,0 @@
-// The path by which programs know `Error`.
-#pragma once
-
-#include "core/base/error.h"
