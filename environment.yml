@@ -22,6 +22,8 @@ dependencies:
   - libprotobuf
   - zlib
   - re2
+  - isa-l
+  - libutf8proc
   - libseccomp
   - openmpi
   - gtest

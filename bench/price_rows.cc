@@ -1,6 +1,6 @@
-// For scripts/fit_steps.py, so that it fits the very model that placelab uses. The first line of
-// the input is a list of rows. Each further line has `fitted`, as in fitted.json, and gets a line
-// of times. One with `exact`, a list of rows, gets their whole prices instead.
+// For scripts/published.py, so that each fit is of the very model that placelab uses. The first
+// line of the input is a list of rows. Each further line has `fitted`, as in fitted.json, and gets
+// a line of times. One with `exact`, a list of rows, gets their whole prices instead.
 #include <iostream>
 #include <nlohmann/json.hpp>
 

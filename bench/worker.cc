@@ -5,7 +5,7 @@
 
 #include "bench/sweeps/strategy_workloads.h"
 #include "bench/sweeps/timer.h"
-#include "kernels/mpi/mpi_workers.h"
+#include "mpi/mpi_workers.h"
 #include "scenarios/harness/training.h"
 
 namespace placelab::bench {

@@ -172,8 +172,7 @@ void measure_gpu(Stopwatch& watch, const Devices& devices, DeviceId first, int s
                                     {DType::float64, &gpu.float64_gflops}}) {
     // The rate at which the model gives the measured time. That time is nearly all compute.
     const double measured_us = watch.work_us(square_product, dtype, {side, side}, overhead_us);
-    for (int round = 0; round < 3; ++round)
-      {
+    for (int round = 0; round < 3; ++round) {
       Card card = card_of(profile);
       card.tf32_gflops = 0;
       *rate *= kernel_us(product_cost({1, n, n, n}, dtype), card, false) / measured_us;

@@ -41,8 +41,7 @@ SCENARIO(matmul_on_gpu, which_ops,
   const Card t4 = session_card("t4");
   const auto gain = [&](double size) {
     const OpCost cost = product_cost({1, size, size, size}, DType::float32);
-    return cpu_time_us(cost, t4.cpu) /
-           (bare_launch_us(cost, t4) + kernel_us(cost, t4, false));
+    return cpu_time_us(cost, t4.cpu) / (bare_launch_us(cost, t4) + kernel_us(cost, t4, false));
   };
   s.judge(
       {"Large products gain from the GPU, and small ones may not.", Verdict::holds,

@@ -11,7 +11,8 @@ TOP = {"core", "kernels", "tools", "scenarios", "bench", "reports", "scripts", "
 # Each folder may include these, and what they may. A node points at its op's record, and a
 # record's rules read nodes, so those two folders are one layer.
 USES = {
-    "core/base": [],
+    "core/graph/error.h": [],
+    "core/base": ["core/graph/error.h"],
     "core/graph": ["core/base", "core/ops"],
     "core/ops": ["core/graph"],
     "core/placement": ["core/graph"],

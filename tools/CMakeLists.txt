@@ -6,6 +6,8 @@ endif()
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET GLOBAL re2)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 
 file(GLOB sources CONFIGURE_DEPENDS
   files/*.cc tensorflow/*.cc tensorflow/*/*.cc analysis/*.cc rules/*.cc commands/*.cc diagnose/*.cc render/*.cc)
@@ -26,7 +28,8 @@ add_custom_target(placelab_schema DEPENDS ${schemas}) # For the linter, which bu
 
 add_library(placelab_tools STATIC ${sources})
 target_link_libraries(placelab_tools PUBLIC placelab
-  PRIVATE nlohmann_json::nlohmann_json protobuf::libprotobuf ZLIB::ZLIB PkgConfig::re2)
+  PRIVATE nlohmann_json::nlohmann_json protobuf::libprotobuf ZLIB::ZLIB PkgConfig::re2
+  PkgConfig::isal PkgConfig::utf8proc)
 placelab_optimise(placelab_tools -O2)
 placelab_precompile(placelab_tools)
 placelab_unite(placelab_tools)

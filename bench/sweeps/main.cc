@@ -76,8 +76,7 @@ int main(int argc, char** argv) {
   const auto run_round = [&] {
     Json round = Json::array();
     for (const Sweep& sweep : sweeps(options.full)) {
-      if (wanted(sweep.name))
-        round.push_back(runner.run(sweep));
+      if (wanted(sweep.name)) round.push_back(runner.run(sweep));
     }
     if (wanted("all_reduce")) round.push_back(runner.run_all_reduce());
     if (wanted("training")) round.push_back(runner.run_training());

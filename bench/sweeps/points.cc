@@ -45,8 +45,8 @@ Json measured(const GraphBuilder& graph, const Workload& workload, const Devices
   return {{"error", error.what()}};
 }
 
-double modelled_us(const GraphBuilder& graph, const Workload& workload, const Card& card,
-                   int gpus, const Mode& mode, Policy policy) {
+double modelled_us(const GraphBuilder& graph, const Workload& workload, const Card& card, int gpus,
+                   const Mode& mode, Policy policy) {
   PlanRequest request{.fetches = {workload.fetch.endpoint()}, .fetch_to_host = mode.fetch_to_host};
   for (const Feed& feed : workload.host_feeds) request.feeds.push_back({feed.tensor.endpoint()});
   for (const Feed& feed : workload.feeds) {

@@ -15,7 +15,7 @@ Json measured(const GraphBuilder& graph, const Workload& workload, const Devices
               const Mode& mode, SessionOptions placing, Effort effort);
 
 /// The simulator's time for the same plan, on a host with this many GPUs.
-double modelled_us(const GraphBuilder& graph, const Workload& workload, const Card& card,
-                   int gpus, const Mode& mode, Policy policy);
+double modelled_us(const GraphBuilder& graph, const Workload& workload, const Card& card, int gpus,
+                   const Mode& mode, Policy policy);
 
 }  // namespace placelab::bench

@@ -79,10 +79,9 @@ void Runner::measure_cpu(const Case& at, const Mode& mode, bool is_baseline) {
 void Runner::measure_gpu(const Case& at, const Mode& mode, const std::string& series,
                          Policy policy) {
   const bool calibrated = host_ && host_->gpu;
-  const SessionOptions options{
-      .policy = policy,
-      .machine = calibrated ? options_.host : options_.machines[0],
-      .host = options_.host};
+  const SessionOptions options{.policy = policy,
+                               .machine = calibrated ? options_.host : options_.machines[0],
+                               .host = options_.host};
   Json figures = measured(at.graph, at.workload, gpu_, mode, options,
                           options_.on_virtual_gpu ? Effort{1, 1e-6} : effort_);
   if (!figures.contains("error")) {
@@ -93,8 +92,8 @@ void Runner::measure_gpu(const Case& at, const Mode& mode, const std::string& se
   add(at.point, mode.name, series, "measured", figures);
 }
 
-void Runner::model(const Case& at, const Mode& mode, const std::string& series,
-                   const Card& card, int gpus, Policy policy) {
+void Runner::model(const Case& at, const Mode& mode, const std::string& series, const Card& card,
+                   int gpus, Policy policy) {
   if (!is_first_round_) return;
   const double time_us = modelled_us(at.graph, at.workload, card, gpus, mode, policy);
   add(at.point, gpus == 0 ? Json() : Json(mode.name), series, "modelled",

@@ -7,9 +7,10 @@
 #include <filesystem>
 #include <memory>
 #include <system_error>
+#include <utility>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {
@@ -19,21 +20,6 @@ struct Closer {
 };
 
 std::string last_error() { return std::generic_category().message(errno); }
-
-std::string from_utf16(std::string wide) {
-  std::string text(2 * wide.size(), '\0');
-  char* in = wide.data();
-  char* out = text.data();
-  size_t in_left = wide.size();
-  size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) reject("it is UTF-16. Save it as UTF-8");
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0) reject("it starts as UTF-16, and goes on as something else");
-  text.resize(text.size() - out_left);
-  return text;
-}
 
 }  // namespace
 
@@ -62,9 +48,27 @@ std::string read_file(const std::string& path, std::int64_t limit_bytes) {
   return text;
 }
 
-std::string decoded_text(std::string text) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return from_utf16(text);
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+std::string TextDecoder::decode(std::string bytes, bool is_last) {
+  if (std::exchange(is_first_, false)) {
+    if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
+    if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+      iconv_t opened = iconv_open("UTF-8", "UTF-16");
+      if (reinterpret_cast<std::intptr_t>(opened) == -1) reject("it is UTF-16. Save it as UTF-8");
+      utf16_.reset(opened, iconv_close);
+    }
+  }
+  if (!utf16_) return bytes;
+  pending_ += bytes;
+  std::string text(2 * pending_.size(), '\0');
+  char* in = pending_.data();
+  char* out = text.data();
+  size_t in_left = pending_.size();
+  size_t out_left = text.size();
+  iconv(utf16_.get(), &in, &in_left, &out, &out_left);
+  if (in_left > 0 && (is_last || errno != EINVAL))
+    reject("it starts as UTF-16, and goes on as something else");
+  pending_.erase(0, pending_.size() - in_left);
+  text.resize(text.size() - out_left);
   return text;
 }
 

@@ -10,9 +10,9 @@
 #include <cstring>
 #include <fstream>
 
-#include "core/base/error.h"
 #include "core/base/scope.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

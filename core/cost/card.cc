@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "builtin_cards.h"
-#include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 

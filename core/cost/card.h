@@ -1,5 +1,5 @@
-// Internal. A machine's profile, and what else its GPU can do. cards.json has the data sheets, and fitted.json what
-// scripts/fit_steps.py has fitted to published timings.
+// Internal. A machine's profile, and what else its GPU can do. cards.json has the data sheets, and
+// fitted.json what scripts/fit_steps.py has fitted to published timings.
 #pragma once
 
 #include "core/cost/profile.h"

@@ -17,8 +17,8 @@ std::optional<double> time_if_fits(const std::optional<Score>& score) {
 }
 
 // The passes work on a copy, since a placement serves steps of other shapes too.
-StepTasks tasks_after_passes(Placement placement, const PlanRequest& request,
-                             const Card& card, const CostOptions& options) {
+StepTasks tasks_after_passes(Placement placement, const PlanRequest& request, const Card& card,
+                             const CostOptions& options) {
   GivenShapes given;
   for (size_t i = 0; i < options.feed_shapes.size(); ++i)
     given[request.feeds[i].tensor] = options.feed_shapes[i];

@@ -19,8 +19,9 @@ constexpr double kDepthwiseFilterShare = 0.6;  // What the filter's gradient doe
 double round_up(double size, double step) { return std::ceil(size / step) * step; }
 double stream_us(double bytes, const Card& card) { return bytes / (1e3 * card.gpu->gb_per_s); }
 
-// Without tensor cores, cuBLAS cuts the result into tiles and gives each SM one at a time, so both the tiles at the edges
-// and the last wave are paid for in full. It picks the tile size that is fastest.
+// Without tensor cores, cuBLAS cuts the result into tiles and gives each SM one at a time, so both
+// the tiles at the edges and the last wave are paid for in full. It picks the tile size that is
+// fastest.
 double plain_tiles_us(const Product& p, double gflops, const GpuProfile& gpu) {
   const auto with_tile = [&](double rows, double columns, double efficiency) {
     const double tiles = p.batch * std::ceil(p.m / rows) * std::ceil(p.n / columns);
@@ -158,10 +159,11 @@ class Convolution {
  private:
   using Pass = Window::Pass;
 
-  // A first layer's few channels have kernels of their own.
+  // A first layer's few channels have kernels of their own, and a last layer's few filters pay for
+  // a whole tile already.
   bool is_aligned() const {
-    return (channels_ < 4 || round_up(channels_, 4) == channels_) &&
-           round_up(cost_.product.n, 4) == cost_.product.n;
+    const auto suits = [](double size) { return size < 4 || round_up(size, 4) == size; };
+    return suits(channels_) && suits(cost_.product.n);
   }
 
   Tiling tiling(bool on_tensor_cores) const {

@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "builtin_profiles.h"
-#include "core/base/error.h"
 #include "core/base/files.h"
 #include "core/base/strict_json.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

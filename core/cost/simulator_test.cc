@@ -30,7 +30,8 @@ struct TestStep {
     PlanRequest request;
     for (const Output& fetch : fetches) request.fetches.push_back(fetch.endpoint());
     for (const Output& feed : feeds) request.feeds.push_back({feed.endpoint()});
-    tasks = step_tasks(placement, make_plan(placement, request), card_of(round_profile()), assumptions);
+    tasks =
+        step_tasks(placement, make_plan(placement, request), card_of(round_profile()), assumptions);
   }
   double time_us() const { return Simulator(tasks.graph).time_us(tasks.placed); }
 

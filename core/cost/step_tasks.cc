@@ -192,8 +192,8 @@ class TaskBuilder {
                                                : TaskGraph::Reuse::none;
     if (node.op.is(Trait::variable_handle) && !types.empty()) open_variable(task, step);
     if (cost.family == Family::view && !step.inputs.empty()) pass_handles(step, types);
-    if (variable != kNoNode && node.op.is(Trait::reads_variable, Trait::assigns,
-                                          Trait::adds_to_variable, Trait::subtracts_from_variable))
+    if (variable != kNoNode &&
+        node.op.is(Trait::reads_variable, Trait::assigns, Trait::adds_to_variable))
       use_variable(task, step, variable);
     task.times = device_times(step.node, cost);
     if (assumptions_.fuse && !hoisted) fuse(task, cost, types);

@@ -7,8 +7,8 @@
 #include <set>
 #include <vector>
 
-#include "core/cost/estimate.h"
 #include "core/cost/card.h"
+#include "core/cost/estimate.h"
 #include "core/cost/task_graph.h"
 #include "core/ops/work.h"
 #include "core/plan/plan.h"

@@ -236,9 +236,10 @@ void Strategy::update_copies(std::string_view op, const MirroredVariable& variab
     for (const EagerVariable& copy : variable.copies) {
       Eager& eager = state.seats[next.size()].eager;
       const Scope there = eager.device(copy.handle.device());
-      next.push_back(assigns ? eager.identity(value)
-                             : eager.apply(OpType(op).is(Trait::adds_to_variable) ? "AddV2" : "Sub",
-                                           {eager.read(copy), value}));
+      next.push_back(assigns
+                         ? eager.identity(value)
+                         : eager.apply(OpType(op).is_named("AssignAddVariableOp") ? "AddV2" : "Sub",
+                                       {eager.read(copy), value}));
     }
     return fmt::format("runs {} on {}", op, variable.label);
   });

@@ -71,8 +71,7 @@ struct StrategyState {
 /// False for a read. Throws for any other op, since a second handle would reach only one copy.
 inline bool is_update(std::string_view op) {
   const OpType type(op);
-  if (!type.is(Trait::reads_variable, Trait::assigns, Trait::adds_to_variable,
-               Trait::subtracts_from_variable))
+  if (!type.is(Trait::reads_variable, Trait::assigns, Trait::adds_to_variable))
     reject("{} cannot take a mirrored variable's handle. Use read().", op);
   return !type.is(Trait::reads_variable);
 }

@@ -9,8 +9,8 @@
 #include <variant>
 #include <vector>
 
-#include "core/base/error.h"
 #include "core/base/symbol.h"
+#include "core/graph/error.h"
 #include "core/graph/tensor.h"
 
 namespace placelab {

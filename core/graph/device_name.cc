@@ -5,8 +5,8 @@
 #include <charconv>
 #include <vector>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

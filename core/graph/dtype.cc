@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

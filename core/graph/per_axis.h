@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 #include "core/graph/shape.h"
 
 namespace placelab {

@@ -1,6 +1,6 @@
 #include "core/graph/tensor.h"
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 

@@ -38,8 +38,7 @@ void add_elementwise(Records& records) {
   records.add("Neg(x: T) -> y: T", unary<[](double x) { return -x; }>, kCheap,
               {in_place, numbers_only});
   records.add("Square(x: T) -> y: T", like<0>, kCheap, {in_place, numbers_only});
-  records.add("Relu(features: T) -> activations: T", like<0>, kCheap,
-              {in_place, numbers_only, rectifies});
+  records.add("Relu(features: T) -> activations: T", like<0>, kCheap, {in_place, numbers_only});
 
   records.add("Floor(x: T) -> y: T", unary<[](double x) { return std::floor(x); }>, kCheap,
               {in_place});
@@ -49,22 +48,20 @@ void add_elementwise(Records& records) {
 
   records.add("Exp(x: T) -> y: T; Log(x: T) -> y: T", like<0>, kTranscendental,
               {in_place, floats_only});
-  records.add("Tanh(x: T) -> y: T", like<0>, kTranscendental, {in_place, floats_only, squashes});
+  records.add("Tanh(x: T) -> y: T", like<0>, kTranscendental, {in_place, floats_only});
 
-  records.add("Add", binary<std::plus<>{}>, kCheap, {in_place, adds});
-  records.add("AddV2(x: T, y: T) -> z: T", binary<std::plus<>{}>, kCheap,
-              {in_place, numbers_only, adds});
-  records.add("Sub(x: T, y: T) -> z: T", binary<std::minus<>{}>, kCheap,
-              {in_place, numbers_only, subtracts});
+  records.add("Add", binary<std::plus<>{}>, kCheap, {in_place});
+  records.add("AddV2(x: T, y: T) -> z: T", binary<std::plus<>{}>, kCheap, {in_place, numbers_only});
+  records.add("Sub(x: T, y: T) -> z: T", binary<std::minus<>{}>, kCheap, {in_place, numbers_only});
   records.add("Mul(x: T, y: T) -> z: T", binary<std::multiplies<>{}>, kCheap,
-              {in_place, numbers_only, multiplies});
+              {in_place, numbers_only});
   records.add("Maximum(x: T, y: T) -> z: T",
               binary<[](double x, double y) { return std::max(x, y); }>, kCheap,
               {in_place, numbers_only});
   records.add("Minimum(x: T, y: T) -> z: T",
               binary<[](double x, double y) { return std::min(x, y); }>, kCheap, {in_place});
   records.add("LogicalAnd(x: bool, y: bool) -> z: bool", binary<std::logical_and<>{}>, kCheap,
-              {in_place, logical_and});
+              {in_place});
   records.add("LogicalOr(x: bool, y: bool) -> z: bool", binary<std::logical_or<>{}>, kCheap,
               {in_place});
   records.add("Div", binary<std::divides<>{}>, kDividing, {in_place});
@@ -77,13 +74,10 @@ void add_elementwise(Records& records) {
   records.add("Pow(x: T, y: T) -> z: T", binary<[](double x, double y) { return std::pow(x, y); }>,
               kTranscendental, {in_place});
   records.add("Cast(x: SrcT) -> y: DstT", unary<[](double x) { return x; }>, kCheap);
-  records.add("Less(x: T, y: T) -> z: bool", binary<std::less<>{}>, kCheap, {numbers_only, less});
-  records.add("LessEqual(x: T, y: T) -> z: bool", binary<std::less_equal<>{}>, kCheap,
-              {less, or_equal});
-  records.add("Greater(x: T, y: T) -> z: bool", binary<std::greater<>{}>, kCheap,
-              {numbers_only, greater});
-  records.add("GreaterEqual(x: T, y: T) -> z: bool", binary<std::greater_equal<>{}>, kCheap,
-              {greater, or_equal});
+  records.add("Less(x: T, y: T) -> z: bool", binary<std::less<>{}>, kCheap, {numbers_only});
+  records.add("LessEqual(x: T, y: T) -> z: bool", binary<std::less_equal<>{}>, kCheap);
+  records.add("Greater(x: T, y: T) -> z: bool", binary<std::greater<>{}>, kCheap, {numbers_only});
+  records.add("GreaterEqual(x: T, y: T) -> z: bool", binary<std::greater_equal<>{}>, kCheap);
   records.add("Equal(x: T, y: T) -> z: bool", equality<std::equal_to<>{}>, kCheap);
   records.add("NotEqual(x: T, y: T) -> z: bool", equality<std::not_equal_to<>{}>, kCheap);
 }

@@ -52,7 +52,7 @@ void add_lists(Records& records) {
           item_of(op.contents(2), op.node.attrs.get<Shape>("element_shape")).shape);
   });
   records.add("EmptyTensorList", [](const Op& op) { op.set_contents(unfilled(op.spelled(0), 0)); },
-              kFree, {starts_list, on_list});
+              kFree, {on_list});
   records.add(
       "TensorListReserve(element_shape: shape_type, num_elements: int32) -> handle: variant",
       [](const Op& op) { op.set_contents(unfilled(op.spelled(0), op.count(1))); }, kFree,
@@ -90,7 +90,7 @@ void add_lists(Records& records) {
                 list.length = plus(list.length, 1);
                 op.set_contents(list);
               },
-              kView, {puts_item, grows_list, on_list});
+              kView, {puts_item, on_list});
   records.add("TensorListResize",
               [](const Op& op) {
                 op.set_contents({op.contents(0).declared, op.count(1), op.contents(0).item});
@@ -103,7 +103,7 @@ void add_lists(Records& records) {
                 list.length = std::max(list.length - 1, kUnknown);
                 op.set_contents(list);
               },
-              kView, {pops_item, takes_item, on_list});
+              kView, {takes_item, on_list});
   records.add(
       "TensorListGetItem(input_handle: variant, index: int32, element_shape: Tshape) -> item: "
       "element_dtype",

@@ -170,7 +170,7 @@ void add_networks(Records& records) {
   records.add("Conv3D", convolve<false>, kConvolve);
   records.add("DepthwiseConv2dNative(input: T, filter: T) -> output: T", convolve<true>,
               {kConvolutions, Family::streaming, convolution_work<Pass::forward, true>},
-              {weighted, slides, depthwise});
+              {weighted, slides});
   records.add("ExtractImagePatches", extract_patches);
   records.add("Dilation2D", [](const Op& op) { op.set(slide(op, op.dims(1, 3), "rates")); });
   records.add("MaxPool(input: T) -> output: T; AvgPool(value: T) -> output: T; MaxPool3D AvgPool3D",
@@ -215,7 +215,7 @@ void add_networks(Records& records) {
               {kSoftmaxes, Family::transcendental, with_second_pass, 5});
   constexpr CostRule kCudnn{kRecurrentCells, Family::matmul, recur<0, 1, 3, false>};
   records.add("CudnnRNN CudnnRNNV2", cudnn_rnn, kCudnn, {cudnn_recurrent});
-  records.add("CudnnRNNV3", cudnn_rnn, kCudnn, {cudnn_recurrent, takes_lengths});
+  records.add("CudnnRNNV3", cudnn_rnn, kCudnn, {cudnn_recurrent});
   records.add("CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3",
               [](const Op& op) {
                 for (int port = 0; port < 4; ++port) op.out(port).shape = op.in(port).shape;

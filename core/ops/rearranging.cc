@@ -199,14 +199,12 @@ void add_rearranging(Records& records) {
   records.add("Pack(values: N*T) -> output: T", pack, kMovement);
   records.add("Unpack(value: T) -> output: num*T", unpack, kMovement);
   records.add("Concat", concat<true>, kMovement);
-  records.add("ConcatV2(values: N*T, axis: Tidx) -> output: T", concat<false>, kMovement,
-              {Trait::concatenates});
+  records.add("ConcatV2(values: N*T, axis: Tidx) -> output: T", concat<false>, kMovement);
   records.add("ConcatOffset", concat_offset, kMovement);
   records.add("Split(split_dim: int32, value: T) -> output: num_split*T", split<true>, kMovement);
   records.add("SplitV(value: T, size_splits: Tlen, split_dim: int32) -> output: num_split*T",
               split<false>, kMovement);
-  records.add("Pad(input: T, paddings: Tpaddings) -> output: T", pad<1>, kMovement,
-              {Trait::pads_with_zeros});
+  records.add("Pad(input: T, paddings: Tpaddings) -> output: T", pad<1>, kMovement);
   records.add("PadV2(input: T, paddings: Tpaddings, constant_values: T) -> output: T; MirrorPad",
               pad<1>, kMovement);
   records.add("MirrorPadGrad", pad<-1>);

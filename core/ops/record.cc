@@ -11,7 +11,7 @@ namespace {
 OpRecord make_record(std::string_view name, ShapeRule shape, const CostRule& cost,
                      Records::Traits traits) {
   OpRecord record{Symbol(name), 0, shape, cost};
-  for (const Trait trait : traits) record.traits |= __uint128_t{1} << static_cast<int>(trait);
+  for (const Trait trait : traits) record.traits |= std::uint64_t{1} << static_cast<int>(trait);
   return record;
 }
 

@@ -10,7 +10,7 @@
 
 namespace placelab {
 
-/// What other code asks about an op, in place of its name.
+/// What several ops have in common. Code that means one op asks for it by name.
 enum class Trait : std::uint8_t {
   // Bodies, and what they are lowered to.
   two_way_branch,
@@ -44,7 +44,6 @@ enum class Trait : std::uint8_t {
 
   // XLA.
   dynamic_in_xla,  ///< Its bounds need not be constants, though its kernel lists them as such.
-  concatenates,
   // Kernels.
   floats_only,
   numbers_only,
@@ -57,50 +56,28 @@ enum class Trait : std::uint8_t {
   reference_variable,  ///< TensorFlow 1's.
   reads_variable,
   assigns,
-  adds_to_variable,
-  subtracts_from_variable,
-  writes_variable,  ///< In place; any output is the variable.
-  housekeeping,     ///< It saves, restores or initialises, and so is no part of a step.
+  adds_to_variable,  ///< Or subtracts from it.
+  writes_variable,   ///< In place; any output is the variable.
+  housekeeping,      ///< It saves, restores or initialises, and so is no part of a step.
 
-  // Recurrent cells: their activations, cuDNN's ops, and the one whose last input may be a mask's.
-  gates,
-  squashes,
   cudnn_recurrent,
-  takes_lengths,
-  // What the remapper fuses.
-  takes_bias,
-  adds_bias,
-  rectifies,
+  takes_bias,  ///< The remapper may fuse a BiasAdd into it.
   // What the runtime folds into a layer.
-  weighted,   ///< Its second input may be weights, whose last axis is that of its output.
-  slides,     ///< A convolution.
-  depthwise,  ///< Each channel has filters of its own.
-  multiplies,
+  weighted,  ///< Its second input may be weights, whose last axis is that of its output.
+  slides,    ///< A convolution.
   normalises,
-  clamps_at_six,
-  pads_with_zeros,
   passes_on,  ///< Its output is its input.
-  // What loops count with.
-  adds,
-  subtracts,
-  logical_and,
-  less,
-  greater,
-  or_equal,
 
   // Tensor lists and tf.data.
   on_list,
   puts_item,
-  grows_list,
-  starts_list,  ///< Its second input is the most items that the list may hold.
   takes_item,
-  pops_item,
   takes_all_items,
   input_pipeline,  ///< Its functions run on the host.
   makes_dataset,
   reads_iterator,
 };
-static_assert(static_cast<int>(Trait::reads_iterator) < 128);
+static_assert(static_cast<int>(Trait::reads_iterator) < 64);
 
 /// What limits an op's speed.
 enum class Family : std::uint8_t {
@@ -131,7 +108,7 @@ using ShapeRule = void (*)(const records::Op&);
 
 struct OpRecord {
   Symbol name;
-  __uint128_t traits = 0;
+  std::uint64_t traits = 0;
   ShapeRule shape = nullptr;
   CostRule cost;
   std::vector<const records::Refusal*> refusals;  ///< Of TensorFlow's kernels, at run time.
@@ -164,7 +141,7 @@ class Records {
   std::vector<OpRecord> patterns_;
 };
 
-/// Which op a node is: a pointer to its record. It cannot be compared with a name, on purpose.
+/// Which op a node is: a pointer to its record.
 class OpType {
  public:
   OpType() = default;
@@ -173,7 +150,10 @@ class OpType {
   const OpRecord& record() const { return *record_; }
   /// Whether it has any of the traits.
   bool is(std::same_as<Trait> auto... traits) const {
-    return (record_->traits & (... | (__uint128_t{1} << static_cast<int>(traits)))) != 0;
+    return (record_->traits & (... | (std::uint64_t{1} << static_cast<int>(traits)))) != 0;
+  }
+  bool is_named(std::convertible_to<std::string_view> auto... names) const {
+    return (... || (view() == names));
   }
   operator Symbol() const { return record_->name; }
   std::string_view view() const { return record_->name.view(); }

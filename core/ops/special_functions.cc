@@ -10,12 +10,11 @@ void add_special_functions(Records& records) {
       "LeakyRelu(features: T) -> activations: T; LogicalNot(x: bool) -> y: bool; "
       "Sign Invert Conj ClipByValue",
       like<0>, kCheap, {in_place});
-  records.add("Relu6(features: T) -> activations: T", like<0>, kCheap,
-              {in_place, floats_only, clamps_at_six});
-  records.add("BiasAdd(value: T, bias: T) -> output: T", like<0>, kCheap, {in_place, adds_bias});
+  records.add("Relu6(features: T) -> activations: T", like<0>, kCheap, {in_place, floats_only});
+  records.add("BiasAdd(value: T, bias: T) -> output: T", like<0>, kCheap, {in_place});
   records.add("Rsqrt(x: T) -> y: T; Reciprocal(x: T) -> y: T; Inv Softsign", like<0>, kDividing,
               {in_place, floats_only});
-  records.add("Sigmoid(x: T) -> y: T", like<0>, kTranscendental, {in_place, floats_only, gates});
+  records.add("Sigmoid(x: T) -> y: T", like<0>, kTranscendental, {in_place, floats_only});
   records.add(
       "Elu(features: T) -> activations: T; Selu(features: T) -> activations: T; "
       "Softplus(features: T) -> activations: T; Erf(x: T) -> y: T; Erfc(x: T) -> y: T",

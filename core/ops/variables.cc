@@ -31,7 +31,7 @@ void add_variables(Records& records) {
   records.add("AssignAddVariableOp(resource: resource, value: dtype)!", update,
               {kUpdates, Family::streaming, input_only<1, 3>, 1}, {adds_to_variable});
   records.add("AssignSubVariableOp(resource: resource, value: dtype)!", update,
-              {kUpdates, Family::streaming, input_only<1, 3>, 1}, {subtracts_from_variable});
+              {kUpdates, Family::streaming, input_only<1, 3>, 1}, {adds_to_variable});
 }
 
 }  // namespace placelab::records

@@ -19,7 +19,9 @@ std::int64_t features_of(const Graph& graph, const Node& node) {
     return 0;
   const Shape& shape = weights->shape();
   if (node.op.is(Trait::slides))
-    return shape.rank() != 4 ? 0 : shape[3] * (node.op.is(Trait::depthwise) ? shape[2] : 1);
+    return shape.rank() != 4
+               ? 0
+               : shape[3] * (node.op.is_named("DepthwiseConv2dNative") ? shape[2] : 1);
   for (const auto* flag : {"transpose_a", "transpose_b", "adj_x", "adj_y"}) {
     if (node.attrs.get_or(flag, false)) return 0;
   }
@@ -84,7 +86,7 @@ class Chain {
 
   void take_padding() {
     const Node& pad = graph_[node.inputs[0].node];
-    if (!node.op.is(Trait::slides) || !pad.op.is(Trait::pads_with_zeros) ||
+    if (!node.op.is(Trait::slides) || !pad.op.is_named("Pad") ||
         node.attrs.get_or<std::string>("padding", "") != "VALID")
       return;
     const Tensor* given = constant_at(graph_, pad.inputs[1]);
@@ -101,8 +103,7 @@ class Chain {
   bool take_swish() {
     const std::vector<NodeId>& next = readers_[members.back()];
     folded_.swish = next.size() == 2 && is_near(next[0]) && is_near(next[1]) &&
-                    graph_[next[0]].op.is(Trait::gates) &&
-                    graph_[next[1]].op.is(Trait::multiplies) &&
+                    graph_[next[0]].op.is_named("Sigmoid") && graph_[next[1]].op.is_named("Mul") &&
                     readers_[next[0]] == std::vector{next[1]};
     if (folded_.swish) members.insert(members.end(), next.begin(), next.end());
     return folded_.swish;
@@ -135,20 +136,20 @@ class Chain {
   bool take(NodeId id) {
     const Node& next = graph_[id];
     if (next.op.is(Trait::normalises)) return take_normalisation(id);
-    if (next.op.is(Trait::rectifies, Trait::clamps_at_six)) {
+    if (next.op.is_named("Relu", "Relu6")) {
       folded_.low = 0;
-      if (next.op.is(Trait::clamps_at_six)) folded_.high = 6;
+      if (next.op.is_named("Relu6")) folded_.high = 6;
       return true;
     }
-    const bool scales = next.op.is(Trait::multiplies);
-    if (!scales && !next.op.is(Trait::adds) &&
-        !(next.op.is(Trait::adds_bias) && has_channels_last(next)))
+    const bool scales = next.op.is_named("Mul");
+    if (!scales && !next.op.is_named("Add", "AddV2") &&
+        !(next.op.is_named("BiasAdd") && has_channels_last(next)))
       return false;
     const Endpoint other = next.inputs[next.inputs[0] == result() ? 1 : 0];
     const Doubles values = by_feature(other);
     if (values.empty()) {
-      const bool residual =
-          next.op.is(Trait::adds) && !has_residual() && constant_at(graph_, other) == nullptr;
+      const bool residual = next.op.is_named("Add", "AddV2") && !has_residual() &&
+                            constant_at(graph_, other) == nullptr;
       if (residual) node.inputs.push_back(other);
       return residual;
     }

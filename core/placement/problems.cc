@@ -197,15 +197,20 @@ Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId 
   const Symbol type = target.devices()[matches[0]].type;
   const bool fixed = !placement.graph.nodes[asker].assigned.empty();
   const NodeId maker = maker_of_argument(placement.graph, asker);
-  const std::string advice =
-      maker != kNoNode
-          ? fmt::format(
-                "It is the variable {}, which was placed before the function was. Make that on the "
-                "CPU.",
-                name_of(placement, maker))
-      : fixed && asker != group.limiter
-          ? "Drop the colocation that joins them."
-          : fmt::format("Ask for another device{}.", soft ? "" : ", or turn on soft placement");
+  std::string advice =
+      soft ? "Ask for another device." : "Ask for another device, or turn on soft placement.";
+  if (maker != kNoNode) {
+    advice = fmt::format(
+        "It is the variable {}, which was placed before the function was. Make that on the CPU.",
+        name_of(placement, maker));
+  } else if (fixed && asker != group.limiter) {
+    advice = "Drop the colocation that joins them.";
+  }
+  std::string lack = "passes on a variant that only the host can hold";
+  if (!group.host_only) {
+    lack = fmt::format("has no {} kernel", type);
+    advice += other_types(placement, placement.graph.nodes[group.limiter], type);
+  }
   const std::string link =
       group.limiter == author
           ? ""
@@ -215,12 +220,8 @@ Problem no_candidate_problem(const Placement& placement, Groups& groups, NodeId 
           "no_kernel_on_device",
           fmt::format("Node {} {} {}{}, but {} {}.", name_of(placement, author),
                       fixed ? "is fixed on" : "asks for", group.requested.brief(), link,
-                      op_of(placement, group.limiter),
-                      group.host_only ? "passes on a variant that only the host can hold"
-                                      : fmt::format("has no {} kernel", type)),
-          advice + (group.host_only
-                        ? ""
-                        : other_types(placement, placement.graph.nodes[group.limiter], type)),
+                      op_of(placement, group.limiter), lack),
+          advice,
           {asker, group.limiter},
           std::move(guilty)};
 }

@@ -1,7 +1,7 @@
 #include "core/placement/results.h"
 
-#include "core/base/error.h"
 #include "core/graph/device_name.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 

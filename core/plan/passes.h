@@ -21,7 +21,7 @@ inline void run_passes(std::span<const Pass> passes, Placement& placement,
   for (const Pass pass : passes) pass(placement, step);
 }
 
-/// Folds what TensorFlow would compute once, on the CPU. Our runtime runs it all.
+/// Folds what TensorFlow would compute once, on the CPU, from constants alone.
 void mark_folded(Placement& placement, const StepRequest& step);
 
 /// What the runtime does before it prices a step.

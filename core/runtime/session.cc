@@ -71,11 +71,11 @@ class Session::State {
   CostPlanner& planner() {
     if (planner_) return *planner_;
     if (options_.loop_trips < 1) reject("loop_trips must be at least 1");
-    return planner_.emplace(session_card(options_.machine, options_.host),
-                            CostOptions{.assumptions = {.loop_trips = options_.loop_trips,
-                                                        .fuse = options_.fuse},
-                                        .override = options_.override},
-                            devices_, resources_);
+    return planner_.emplace(
+        session_card(options_.machine, options_.host),
+        CostOptions{.assumptions = {.loop_trips = options_.loop_trips, .fuse = options_.fuse},
+                    .override = options_.override},
+        devices_, resources_);
   }
 
   const Prepared& prepare(Key key, const Feeds& feeds) {
@@ -249,7 +249,7 @@ std::vector<std::string> Session::folded_by_tensorflow() {
   mark_folded(placement, {});
   std::vector<std::string> names;
   for (const FlatNode& node : placement.graph.nodes) {
-    if (node.fate == Fate::folded) names.push_back(node.name);
+    if (node.fate == Fate::folded && !node.generated) names.push_back(node.name);
   }
   return names;
 }

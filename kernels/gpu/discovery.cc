@@ -4,9 +4,9 @@
 
 #include <cstdlib>
 
-#include "core/base/error.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 #include "kernels/module_path.h"
 
 namespace placelab {

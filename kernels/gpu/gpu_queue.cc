@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 #include "kernels/cpu/parallel.h"
 
 namespace placelab {

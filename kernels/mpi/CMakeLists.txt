@@ -6,12 +6,7 @@ endif()
 if(MPI_CXX_FOUND)
   add_library(placelab_mpi STATIC mpi_workers.cc)
   target_link_libraries(placelab_mpi PUBLIC placelab MPI::MPI_CXX)
-  # The path by which programs know it.
-  file(CONFIGURE OUTPUT mpi/mpi_workers.h CONTENT "#include \"kernels/mpi/mpi_workers.h\"\n")
-  target_include_directories(placelab_mpi INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
-  if(NOT SKBUILD)
-    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mpi/mpi_workers.h DESTINATION include/placelab/mpi)
-  endif()
+  target_include_directories(placelab_mpi PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/kernels>)
 endif()
 
 if(NOT PLACELAB_HARNESS)

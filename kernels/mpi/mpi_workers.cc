@@ -1,11 +1,11 @@
-#include "kernels/mpi/mpi_workers.h"
+#include "mpi/mpi_workers.h"
 
 #include <mpi.h>
 
 #include <array>
 #include <cstdlib>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

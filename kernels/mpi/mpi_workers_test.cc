@@ -1,4 +1,4 @@
-#include "kernels/mpi/mpi_workers.h"
+#include "mpi/mpi_workers.h"
 
 #include <csignal>
 

@@ -83,7 +83,7 @@ Tensor computable(Backend& device, const Tensor& x) {
 }
 
 Kernel convolution(const Node& node, const NodeState& state) {
-  return [geometry = Geometry(node.attrs), depthwise = node.op.is(Trait::depthwise),
+  return [geometry = Geometry(node.attrs), depthwise = node.op.is_named("DepthwiseConv2dNative"),
           layer = std::make_shared<Layer>(node, state)](const Call& call) {
     Backend& device = backend(call);
     const Tensor x = geometry.with_channels_last(device, computable(device, call.input(0)));

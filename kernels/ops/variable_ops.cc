@@ -78,7 +78,7 @@ Kernel assign(const Node& node, const NodeState& /*state*/) {
 Kernel update(const Node& node, const NodeState& /*state*/) {
   const DType dtype = node.attrs.get<DType>("dtype");
   const int formula =
-      find_formula(node.op.is(Trait::adds_to_variable) ? "AddV2" : "Sub", dtype, dtype);
+      find_formula(node.op.is_named("AssignAddVariableOp") ? "AddV2" : "Sub", dtype, dtype);
   return [formula](const Call& call) {
     VariableState& variable = variable_of(call);
     const std::scoped_lock lock(variable.mutex);

@@ -1,7 +1,7 @@
 # The command, the libraries, the public headers with what they include, and find_package(placelab).
 include(CMakePackageConfigHelpers)
 
-set(headers placelab.h core/graph/error.h)
+set(headers placelab.h)
 set(libraries placelab placelab_core)
 if(TARGET placelab_mpi)
   list(APPEND headers kernels/mpi/mpi_workers.h)
@@ -13,6 +13,7 @@ while(headers)
   if(NOT header IN_LIST installed)
     list(APPEND installed ${header})
     get_filename_component(folder ${header} DIRECTORY)
+    string(REGEX REPLACE "^kernels/mpi$" mpi folder "${folder}")
     install(FILES ${header} DESTINATION include/placelab/${folder})
     file(STRINGS ${header} lines REGEX "^#include \"")
     list(TRANSFORM lines REPLACE "^#include \"(.*)\".*" "\\1")

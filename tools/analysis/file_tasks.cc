@@ -39,7 +39,7 @@ class Lists {
   using Items = std::shared_ptr<std::vector<int>>;
 
   void take(TaskGraph::Task& task, OpType op, std::vector<int>& items) {
-    const bool pops = op.is(Trait::pops_item);
+    const bool pops = op.is_named("TensorListPopBack");
     if (pops && !items.empty()) items_[task.outputs.back()] = items_[items.back()];
     const size_t taken = op.is(Trait::takes_item)        ? 1
                          : op.is(Trait::takes_all_items) ? items.size()

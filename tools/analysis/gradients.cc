@@ -21,8 +21,7 @@ Gradients gradients_of(const StepTasks& step, const Placement& placement) {
     const bool counts =
         may_be_loss || step.task_costs[id].family == Family::matmul ||
         std::ranges::any_of(task.outputs, [&](int value) { return is_needed[value]; });
-    const bool writes = op.is(Trait::assigns, Trait::adds_to_variable,
-                              Trait::subtracts_from_variable, Trait::writes_variable);
+    const bool writes = op.is(Trait::assigns, Trait::adds_to_variable, Trait::writes_variable);
     for (size_t port = 0; port < task.inputs.size(); ++port) {
       const int value = task.inputs[port].value;
       if (value < 0) continue;

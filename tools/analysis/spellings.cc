@@ -4,8 +4,8 @@
 #include <charconv>
 #include <map>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {
@@ -52,10 +52,15 @@ DeviceName typed_device(std::string_view text) {
     const std::string field = replaced(std::string(segment), " ", "");
     const std::string key = lower(field.substr(0, field.find(':')));
     const std::string value = field.substr(key.size());
-    name += key == "job" || key == "replica" || key == "task" ? fmt::format("/{}{}", key, value)
-            : key == "device" || key == "physical_device"     ? "/device" + upper(value)
-            : key == "cuda"                                   ? "/GPU" + value
-                                                              : "/" + field;
+    if (key == "job" || key == "replica" || key == "task") {
+      name += fmt::format("/{}{}", key, value);
+    } else if (key == "device" || key == "physical_device") {
+      name += "/device" + upper(value);
+    } else if (key == "cuda") {
+      name += "/GPU" + value;
+    } else {
+      name += "/" + field;
+    }
   }
   return DeviceName::parse_scope(name);
 }

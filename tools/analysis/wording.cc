@@ -5,7 +5,7 @@
 #include <numeric>
 #include <span>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

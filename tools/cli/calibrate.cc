@@ -1,7 +1,7 @@
 #include "kernels/calibrate.h"
 
-#include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/graph/error.h"
 #include "kernels/gpu/discovery.h"
 #include "kernels/local_devices.h"
 #include "tools/cli/commands.h"

@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 #include "core/runtime/device.h"
 #include "kernels/gpu/discovery.h"
 #include "kernels/local_devices.h"

@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/decimal.h"
 #include "tools/render/terminal.h"

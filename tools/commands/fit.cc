@@ -1,7 +1,7 @@
 #include "tools/commands/fit.h"
 
-#include "tools/analysis/gradients.h"
 #include "tools/analysis/assumptions.h"
+#include "tools/analysis/gradients.h"
 #include "tools/analysis/wording.h"
 #include "tools/commands/commands.h"
 #include "tools/rules/mixed_precision.h"
@@ -239,12 +239,13 @@ class Fitting {
             : "The " + result_.step;
     const Fit::Row& best = best_row(result_);
     const Fit::Row& roomiest = *std::ranges::max_element(rows, {}, &Fit::Row::max_batch);
-    const std::string largest =
-        !roomiest.max_batch ? ""
-        : roomiest.max_batch == 0
-            ? " Not even a batch of 1 would fit."
-            : fmt::format(" The largest batch is about {}{}.", *roomiest.max_batch,
-                          rows.size() > 1 ? ", on " + label(roomiest) : "");
+    std::string largest;
+    if (roomiest.max_batch == 0) {
+      largest = " Not even a batch of 1 would fit.";
+    } else if (roomiest.max_batch) {
+      largest = fmt::format(" The largest batch is about {}{}.", *roomiest.max_batch,
+                            rows.size() > 1 ? ", on " + label(roomiest) : "");
+    }
     if (!surely_fits(best))
       return fmt::format(
           "{} {} {}.{}", subject,

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

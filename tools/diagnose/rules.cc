@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "builtin_rules.h"
-#include "core/base/error.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

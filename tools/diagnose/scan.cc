@@ -144,15 +144,11 @@ class Scanner {
 
 Scan scan_text(const ByteSource& source) {
   Scanner scanner;
-  std::string piece = source(kPieceBytes);
-  // Each piece of UTF-16 is decoded by itself, so it needs the mark, and whole characters.
-  const std::string mark =
-      piece.starts_with("\xff\xfe") || piece.starts_with("\xfe\xff") ? piece.substr(0, 2) : "";
-  for (bool first = true; !piece.empty(); piece = source(kPieceBytes), first = false) {
-    if (!mark.empty() && piece.size() == kPieceBytes &&
-        (piece[kPieceBytes - (mark[0] == '\xff' ? 1 : 2)] & 0xfc) == 0xd8)
-      piece += source(2);
-    if (first || !mark.empty()) piece = decoded_text(first ? piece : piece.insert(0, mark));
+  TextDecoder decoder;
+  for (bool first = true, is_last = false; !is_last; first = false) {
+    std::string piece = source(kPieceBytes);
+    is_last = piece.size() < kPieceBytes;
+    piece = decoder.decode(std::move(piece), is_last);
     if (first) require_text(piece);
     scanner.add(piece);
     poll_interrupt();

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <tuple>
 
-#include "core/base/error.h"
 #include "core/base/interrupt.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

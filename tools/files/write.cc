@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 #include "tools/files/staged_output.h"
 
 namespace placelab {

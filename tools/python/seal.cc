@@ -15,8 +15,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 
 namespace placelab::python {
 namespace {

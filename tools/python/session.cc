@@ -243,8 +243,8 @@ void add_session(nb::module_& module) {
       .def(
           "__init__",
           [](ImportedSession* self, const nb::bytes& model, bool is_path, int virtual_gpus,
-             std::optional<int> gpus, const std::string& policy, bool soft, const std::string& machine,
-             bool fuse) {
+             std::optional<int> gpus, const std::string& policy, bool soft,
+             const std::string& machine, bool fuse) {
             if (policy != "tensorflow" && policy != "cost")
               reject("the policy is 'tensorflow' or 'cost', not '{}'", policy);
             session_card(machine);  // Refuses a wrong one, whatever the policy.

@@ -19,6 +19,8 @@ dependencies:
   - libprotobuf
   - zlib
   - re2
+  - isa-l
+  - libutf8proc
   - libseccomp
   - benchmark
   - python=3.12

@@ -20,10 +20,7 @@ class Answer {
     } else {
       add_body();
     }
-    const bool worse = report_.differences && !report_.passes_baseline();
-    Lines lines = verdict_lines(style_, !report_.differences ? report_.verdict
-                                        : worse              ? "It is worse than the baseline."
-                                                             : "It is no worse than the baseline.");
+    Lines lines = verdict_lines(style_, verdict());
     Lines last;
     if (!report_.differences) last = paragraph(footer(report_));
     if (report_.output && report_.output->written)
@@ -41,6 +38,12 @@ class Answer {
     Lines lines;
     bool apart;  // From the one before, by an empty line.
   };
+
+  std::string verdict() const {
+    if (!report_.differences) return report_.verdict;
+    return report_.passes_baseline() ? "It is no worse than the baseline."
+                                     : "It is worse than the baseline.";
+  }
 
   static void append(Lines& lines, const Lines& more) {
     lines.insert(lines.end(), more.begin(), more.end());
@@ -80,7 +83,7 @@ class Answer {
         moves.push_back(move.gain.empty() ? move.advice : move.advice + " " + move.gain);
       add_list(moves);
     }
-    for (const Entry& entry : entries_of(report_)) add_entry(entry);
+    for (const Entry& entry : entries_of(report_, style_.verbose)) add_entry(entry);
     if (report_.command == Command::fix) {
       Lines changes;
       for (const FieldChange& change : report_.changes) changes.push_back(change_text(change));
@@ -123,9 +126,11 @@ class Answer {
 }  // namespace
 
 std::string render_text(const Report& report, const TextStyle& style) {
-  if (report.trace) return to_text(lay_out(report, false));
   const std::string answer = Answer(report, style).text();
-  return style.verbose ? answer + '\n' + to_text(lay_out(report, false)) : answer;
+  if (!report.trace && !style.verbose) return answer;
+  const std::string details = to_text(lay_out(report, false));
+  if (!report.trace) return answer + '\n' + details;
+  return report.runs() ? details : details + '\n' + answer;
 }
 
 }  // namespace placelab

@@ -39,6 +39,18 @@ class DiagnosisText {
   }
 
  private:
+  std::string comparison_text(const auto& run) const {
+    if (run.compared == 0)
+      return "No op of the run has its name in the model, so nothing is compared.";
+    std::string text =
+        fmt::format("The model has {} of the run's {}. {} ran elsewhere than predicted.",
+                    run.compared, counted(std::ssize(run.ops), "op"),
+                    run.mismatches.empty() ? "None" : std::to_string(run.mismatches.size()));
+    if (diagnosis_.model->model->options.live.step == "prediction step")
+      text += " That is its prediction step: for a run of fit, give --train.";
+    return text;
+  }
+
   size_t shown(size_t usual) const { return style_.verbose ? Section::kAll : usual; }
   void put(const std::vector<std::string>& lines) { out_ += join(lines, "\n") + '\n'; }
   void put(const Layout& layout) {
@@ -108,17 +120,7 @@ class DiagnosisText {
     });
     add_cpu_ops(layout, run);
     if (diagnosis_.model && diagnosis_.model->placed()) {
-      layout.add(
-          {"",
-           {run.compared == 0
-                ? "No op of the run has its name in the model, so nothing is compared."
-                : fmt::format(
-                      "The model has {} of the run's {}. {} ran elsewhere than predicted.{}",
-                      run.compared, counted(std::ssize(run.ops), "op"),
-                      run.mismatches.empty() ? "None" : std::to_string(run.mismatches.size()),
-                      diagnosis_.model->model->options.live.step == "prediction step"
-                          ? " That is its prediction step: for a run of fit, give --train."
-                          : "")}});
+      layout.add({"", {comparison_text(run)}});
       layout.add("Where the run differs", shown(10), run.mismatches,
                  [](const ObservedRun::Mismatch& each) {
                    return fmt::format("'{}' ran on {}, and was predicted on {}.", each.node,

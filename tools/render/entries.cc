@@ -5,9 +5,7 @@
 namespace placelab {
 namespace {
 
-constexpr size_t kLinksInAnAnswer = 4;
-
-std::string evidence_text(const Report& report, const Finding& finding) {
+std::string evidence_text(const Report& report, const Finding& finding, size_t links) {
   std::vector<std::string> parts;
   const bool names_layer = finding.nodes.empty() || finding.layers.empty() ||
                            finding.title.find("'" + finding.layers[0]) != std::string::npos;
@@ -19,7 +17,7 @@ std::string evidence_text(const Report& report, const Finding& finding) {
   if (report.placed() || finding.severity != Severity::error) {
     parts.insert(parts.end(), evidence.begin(), evidence.end());
   } else if (!evidence.empty()) {
-    const auto shown = std::span(evidence).first(std::min(evidence.size(), kLinksInAnAnswer));
+    const auto shown = std::span(evidence).first(std::min(evidence.size(), links));
     const size_t more = evidence.size() - shown.size();
     parts.push_back(fmt::format("Chain: {}{}.", join(shown, "; "),
                                 more > 0 ? fmt::format("; and {} more", more) : ""));
@@ -38,36 +36,39 @@ std::string cost_text(const Report& report) {
   const Breakdown::Peak& peak =
       *std::max_element(price.peaks.begin(), price.peaks.end(),
                         [&](const auto& a, const auto& b) { return fullness(a) < fullness(b); });
-  return fmt::format(
-      "Step{}: {}{}{}, {} of {}. Modelled for {}",
-      price.has_guesses ? ", with guessed loop counts" : "", price.is_partial ? "at least " : "",
-      time_text(price.time_us),
-      price.unknowns.empty() ? " (" + range_text(price.range_around(price.time_us)) + ")" : "",
-      bytes_text(peak.bytes), bytes_text(peak.capacity_bytes),
-      price.card.empty() ? "the CPU of " + price.profile : "the " + price.card);
+  std::string time = time_text(price.time_us);
+  if (price.is_partial) time = "at least " + time;
+  if (price.unknowns.empty()) time += " (" + range_text(price.range_around(price.time_us)) + ")";
+  const std::string machine = price.card.empty() ? "CPU of " + price.profile : price.card;
+  return fmt::format("Step{}: {}, {} of {}. Modelled for the {}",
+                     price.has_guesses ? ", with guessed loop counts" : "", time,
+                     bytes_text(peak.bytes), bytes_text(peak.capacity_bytes), machine);
 }
 
 }  // namespace
 
-std::vector<Entry> entries_of(const Report& report) {
+std::vector<Entry> entries_of(const Report& report, bool verbose) {
+  const size_t most_of_a_kind = verbose ? 10 : 1;
+  const size_t links = verbose ? 8 : 4;
   std::vector<Entry> entries;
   std::vector<size_t> others;
-  std::map<std::pair<std::string_view, std::string_view>, size_t> positions;
+  std::map<std::pair<std::string_view, std::string_view>, std::vector<size_t>> kinds;
   for (const Finding& finding : report.findings) {
     const bool is_error = finding.severity == Severity::error;
     // A missing device is often asked for by thousands, which must not bury the other problems.
     if (is_error && !report.placed()) {
-      const auto [position, added] =
-          positions.try_emplace({finding.code, finding.fix}, entries.size());
-      if (!added) {
-        ++others[position->second];
+      std::vector<size_t>& positions = kinds[{finding.code, finding.fix}];
+      if (positions.size() == most_of_a_kind) {
+        ++others[positions.back()];
         continue;
       }
+      positions.push_back(entries.size());
     }
     others.push_back(is_error && !finding.nodes.empty() ? finding.nodes.size() - 1 : 0);
     entries.push_back({finding.severity, abbreviated(finding.title),
                        finding.cost_us ? "~" + time_text(*finding.cost_us) : "",
-                       abbreviated(evidence_text(report, finding)), abbreviated(finding.fix)});
+                       abbreviated(evidence_text(report, finding, links)),
+                       abbreviated(finding.fix)});
   }
   for (size_t i = 0; i < entries.size(); ++i) {
     if (others[i] > 0) entries[i].title += fmt::format(" The same goes for {} more.", others[i]);

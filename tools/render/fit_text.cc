@@ -8,6 +8,12 @@
 namespace placelab {
 namespace {
 
+std::string fits_text(const Fit::Row& row) {
+  if (row.is_tight) return "tight";
+  if (!row.certainly_fits) return "unknown";
+  return *row.certainly_fits ? "yes" : "no";
+}
+
 // How many times one GPU's samples a second all of them reach.
 double scaling_of(const Fit& fit, const Fit::Row& row) {
   return fit.replicas * (1 - row.all_reduce_us / row.time_us);
@@ -36,11 +42,7 @@ std::vector<std::vector<std::string>> fit_table(const Fit& fit) {
          runs ? range_text(row.range_around(row.time_us)) : "-",
          runs && row.samples_per_s ? rounded(*row.samples_per_s) : "-",
          runs ? fmt::format("{:.1f}", scaling_of(fit, row)) : "-",
-         (row.is_partial ? "over " : "") + bytes_text(row.peak_bytes),
-         row.is_tight          ? "tight"
-         : !row.certainly_fits ? "unknown"
-         : *row.certainly_fits ? "yes"
-                               : "no",
+         (row.is_partial ? "over " : "") + bytes_text(row.peak_bytes), fits_text(row),
          row.max_batch ? std::to_string(*row.max_batch) : "-"});
   }
   return table;

@@ -141,10 +141,9 @@ Json step_json(const Report& report) {
 void add_advice(const Report& report, Json& out) {
   const bool known = report.price->unknowns.empty();
   const auto entry = [&](const std::optional<Score>& score) {
-    return Json{{"time_us", score && known ? Json(score->time_us) : Json()},
-                {"fits", known   ? Json(score && score->fits())
-                         : score ? or_null(report.price->certainly_fits)
-                                 : Json()}};
+    if (!score) return Json{{"time_us", nullptr}, {"fits", known ? Json(false) : Json()}};
+    if (!known) return Json{{"time_us", nullptr}, {"fits", or_null(report.price->certainly_fits)}};
+    return Json{{"time_us", score->time_us}, {"fits", score->fits()}};
   };
   const auto& [tensorflow, cpu, best] = *report.comparison;
   out["comparison"] = {
@@ -249,8 +248,9 @@ Json json_parts::report_json(const Report& report) {
                   {"to", change.to}};
     });
   }
-  out["warnings"] =
-      list_of(rules::doubts(report), [](const Finding* warning) { return with_fix(*warning); });
+  out["warnings"] = list_of(rules::doubts(report), [](const Finding* warning) {
+    return warning->fix.empty() ? warning->title : warning->title + " " + warning->fix;
+  });
   if (report.command != Command::explain) {
     out["output"] = report.output ? Json(report.output->path) : Json();
     out["other_graphs"] = report.output.value_or(WrittenCopy()).other_graphs;

@@ -1,7 +1,6 @@
 #include "tools/render/layout.h"
 
 #include "tools/analysis/wording.h"
-#include "tools/rules/table.h"
 
 namespace placelab {
 namespace {
@@ -17,28 +16,6 @@ Section headline(const Report& report) {
                   target.listing(), model.placement_mode()),
       fmt::format("This is what TensorFlow {} ({}) runs, {} Grappler.", catalog_of(target).version,
                   catalog_of(target).build, model.options.grappler ? "after" : "without")};
-  if (report.gpus_needed > 0)
-    lines.push_back(fmt::format("The file needs {}, and the machine has {}.",
-                                counted(report.gpus_needed, "GPU"),
-                                target.matching({.type = Symbol("GPU")}).size()));
-  if (const auto problems = std::ssize(model.placement.problems); problems > 0)
-    lines.push_back(fmt::format("It cannot be placed: there {} {}. {}",
-                                problems == 1 ? "is" : "are", counted(problems, "problem"),
-                                report.on_soft_placement()));
-  if (report.soft_would_place && model.placement.entry == kNoNode && !model.options.strict)
-    lines.emplace_back(kSoftLoaders);
-  if (report.placed() && !report.runs()) lines.emplace_back("It will fail when it runs.");
-  if (report.price && !report.price->unknowns.empty()) {
-    lines.push_back(abbreviated(fmt::format("The step's time and memory are not known: {}.",
-                                            join(report.price->unknowns, "; "))));
-    if (report.comparison) lines.emplace_back("Any advice would rest on that, so there is none.");
-  }
-  if (report.command == Command::fix)
-    lines.emplace_back(
-        !report.placed()
-            ? "No change of devices or colocation can solve that, so nothing is written."
-        : report.edits.empty() ? "Every op already gets a device, so nothing changes."
-                               : "With these changes, every op gets a device.");
   return {"", std::move(lines)};
 }
 
@@ -67,22 +44,12 @@ std::string change_text(const FieldChange& change) {
 
 Layout lay_out(const Report& report, bool whole) {
   Layout layout{whole, {headline(report)}};
-  add_problems(layout, report);
-  layout.add("Warnings", 10, rules::doubts(report),
-             [](const Finding* warning) { return abbreviated(with_fix(*warning)); });
   if (report.trace) {
     add_trace(layout, report);
   } else if (report.command == Command::fix) {
     layout.add(counted(std::ssize(report.changes), "change"), 50, report.changes, change_text);
   } else if (report.placed()) {
     add_step(layout, report);
-  } else if (report.command == Command::optimize) {
-    layout.add({"", {"Run fix first, or allow soft placement."}});
-  }
-  if (report.output && report.output->written) {
-    Section written{"", report.output->other_graphs};
-    written.lines.insert(written.lines.begin(), "Wrote " + report.output->path);
-    layout.add(std::move(written));
   }
   return layout;
 }

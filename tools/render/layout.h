@@ -35,10 +35,7 @@ struct Layout {
   }
 };
 
-inline std::string with_fix(const Finding& finding) {
-  return finding.fix.empty() ? finding.title : finding.title + " " + finding.fix;
-}
-
+/// What `--verbose`, `--node` and the page add to the verdict and the entries.
 Layout lay_out(const Report& report, bool whole);
 std::string to_text(const Layout& layout);
 
@@ -50,7 +47,7 @@ struct Entry {
   std::string evidence;  ///< With the layer and the line.
   std::string fix;
 };
-std::vector<Entry> entries_of(const Report& report);
+std::vector<Entry> entries_of(const Report& report, bool verbose = false);
 /// The answer's last line: the cost, and what it was worked out for.
 std::string footer(const Report& report);
 std::string change_text(const FieldChange& change);
@@ -68,7 +65,6 @@ std::vector<std::string> title_lines(const TextStyle& style, Severity severity,
 
 // Parts of lay_out().
 
-void add_problems(Layout& layout, const Report& report);
 /// Where the step's nodes are, what is odd about that, and what its calls have inside them.
 void add_placement(Layout& layout, const Report& report);
 /// For a step that is not priced.

@@ -6,9 +6,6 @@
 namespace placelab {
 namespace {
 
-constexpr size_t kProblemsOfAKind = 10;
-constexpr size_t kLinksShown = 8;
-
 std::string copy_text(const PlacedModel& model, const Step& copy) {
   const Placement& placement = model.placement;
   const Slot& from = model.plan.slots[copy.inputs[0]];
@@ -68,36 +65,6 @@ void add_groups(Layout& layout, const PlacedModel& model, const std::vector<Node
 }
 
 }  // namespace
-
-// A missing device is often asked for by thousands, which must not bury the other problems.
-void add_problems(Layout& layout, const Report& report) {
-  std::map<std::pair<std::string_view, std::string_view>, size_t> kinds;
-  std::map<size_t, std::string_view>
-      last_fixes;  // By section, so that none is said again and again.
-  for (const Finding* problem : report.with(Severity::error)) {
-    const bool by_request =
-        problem->code == "missing_device" || problem->code == "malformed_device";
-    const auto [kind, added] = kinds.try_emplace(
-        {problem->code, by_request ? report.model->node(problem->nodes[0]).device.view() : ""},
-        layout.sections.size());
-    if (added)
-      layout.sections.push_back({fmt::format("Problem: {}", problem->code),
-                                 {},
-                                 by_request ? kProblemsOfAKind : 10 * kProblemsOfAKind});
-    std::vector<std::string>& lines = layout.sections[kind->second].lines;
-    const auto others = std::ssize(problem->nodes) - 1;
-    lines.push_back(problem->title +
-                    (others > 0 ? fmt::format(" The same goes for {} more.", others) : ""));
-    if (const std::vector<std::string>& chain = problem->evidence; !chain.empty()) {
-      const auto shown = std::span(chain).first(std::min(chain.size(), kLinksShown));
-      const size_t more = chain.size() - shown.size();
-      lines.push_back(fmt::format("  Chain: {}{}.", join(shown, "; "),
-                                  more > 0 ? fmt::format("; and {} more", more) : ""));
-    }
-    if (std::exchange(last_fixes[kind->second], problem->fix) != problem->fix)
-      lines.push_back("  Fix: " + problem->fix);
-  }
-}
 
 void add_placement(Layout& layout, const Report& report) {
   const PlacedModel& model = *report.model;

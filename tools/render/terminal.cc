@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 #include <cstdlib>
 
@@ -11,23 +12,29 @@
 namespace placelab {
 namespace {
 
-// How many bytes at the front are one character that is safe to print; 0 if they are not.
-size_t printable_length(std::string_view text) {
-  const auto byte = [&](size_t i) {
-    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U;
-  };
-  if (byte(0) < 0x80) return byte(0) >= ' ' && byte(0) != 0x7f ? 1 : 0;
-  const size_t length = byte(0) >= 0xf0 ? 4 : byte(0) >= 0xe0 ? 3 : 2;
-  unsigned code = byte(0) & (0xffU >> (length + 1));
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte(i) & 0x3f);
-  }
-  const unsigned least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool valid = byte(0) >= 0xc0 && byte(0) < 0xf8 && code >= least && code <= 0x10ffff &&
-                     (code < 0xd800 || code > 0xdfff);
+struct Letter {
+  size_t bytes = 1;
+  size_t columns = 1;
+  bool is_printable = false;
+};
+
+// A byte that starts no character stands alone.
+Letter first_letter(std::string_view text) {
+  utf8proc_int32_t code = 0;
+  const utf8proc_ssize_t bytes =
+      utf8proc_iterate(reinterpret_cast<const std::uint8_t*>(text.data()), std::ssize(text), &code);
   const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return valid && !reorders ? length : 0;
+  if (bytes <= 0 || reorders || utf8proc_category(code) == UTF8PROC_CATEGORY_CC) return {};
+  return {static_cast<size_t>(bytes), static_cast<size_t>(utf8proc_charwidth(code)), true};
+}
+
+size_t columns_of(std::string_view text) {
+  size_t columns = 0;
+  for (Letter letter; !text.empty(); text.remove_prefix(letter.bytes)) {
+    letter = first_letter(text);
+    columns += letter.columns;
+  }
+  return columns;
 }
 
 std::string painted(const TextStyle& style, const std::string& text, std::string_view code) {
@@ -39,10 +46,13 @@ std::string painted(const TextStyle& style, const std::string& text, std::string
 std::string printable(std::string_view text) {
   std::string safe;
   while (!text.empty()) {
-    const size_t length = printable_length(text);
-    safe += length > 0 ? std::string(text.substr(0, length))
-                       : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-    text.remove_prefix(std::max<size_t>(length, 1));
+    const Letter letter = first_letter(text);
+    if (letter.is_printable) {
+      safe += text.substr(0, letter.bytes);
+    } else {
+      safe += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    }
+    text.remove_prefix(letter.bytes);
   }
   return safe;
 }
@@ -51,8 +61,12 @@ std::vector<std::string> wrapped(std::string_view text, size_t width) {
   std::vector<std::string> lines;
   do {
     size_t end = 0;
-    for (size_t letters = 0; letters < width && end < text.size(); ++letters)
-      end += std::max<size_t>(printable_length(text.substr(end)), 1);
+    for (size_t columns = 0; end < text.size();) {
+      const Letter letter = first_letter(text.substr(end));
+      columns += letter.columns;
+      if (columns > width && end > 0) break;
+      end += letter.bytes;
+    }
     const size_t space = text.substr(0, end + 1).rfind(' ');
     if (end < text.size() && space != std::string_view::npos && space > 0) end = space;
     lines.emplace_back(trimmed(text.substr(0, end), " "));
@@ -120,18 +134,15 @@ std::string to_text(const Layout& layout) {
 }
 
 std::string in_columns(std::vector<std::vector<std::string>> table) {
-  const auto letters_of = [](const std::string& text) -> size_t {
-    return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
-  };
   std::vector<size_t> widths(table[0].size());
   for (auto& cells : table) {
     for (size_t i = 0; i < cells.size(); ++i)
-      widths[i] = std::max(widths[i], letters_of(cells[i] = printable(cells[i])));
+      widths[i] = std::max(widths[i], columns_of(cells[i] = printable(cells[i])));
   }
   std::string text;
   for (const auto& cells : table) {
     for (size_t i = 0; i + 1 < cells.size(); ++i)
-      text += cells[i] + std::string(widths[i] - letters_of(cells[i]) + 2, ' ');
+      text += cells[i] + std::string(widths[i] - columns_of(cells[i]) + 2, ' ');
     text += cells.back() + '\n';
   }
   return text;

@@ -10,7 +10,7 @@ Findings check_cudnn_mask(const Subject& subject) {
     const Node& node = model.placement.graph.written(model.node(id).source);
     const Graph& graph = *model.placement.graph.sites[model.node(id).source.site].body;
     // Without a mask, Keras fills in each sequence's length.
-    if (node.op.is(Trait::takes_lengths) && !node.inputs.empty() &&
+    if (node.op.is_named("CudnnRNNV3") && !node.inputs.empty() &&
         !graph[node.inputs.back().node].op.is(Trait::fills, Trait::constant))
       masked.push_back(id);
   }

@@ -10,8 +10,7 @@ namespace {
 bool updates_weights(const PlacedModel& model) {
   using enum Trait;
   const auto writes = [&](NodeId id) {
-    return model.node(id).op.is(assigns, adds_to_variable, subtracts_from_variable,
-                                writes_variable);
+    return model.node(id).op.is(assigns, adds_to_variable, writes_variable);
   };
   return !model.running(writes).empty();
 }

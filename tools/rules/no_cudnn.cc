@@ -1,7 +1,7 @@
 #include <map>
 
+#include "core/graph/site_view.h"
 #include "tools/rules/rule.h"
-#include "tools/tensorflow/passes/site_view.h"
 
 namespace placelab::rules {
 namespace {
@@ -126,8 +126,7 @@ Findings in_graph(const PlacedModel& model) {
   std::map<std::string_view, Cell> cells;
   for (const NodeId id : model.step_nodes) {
     const FlatNode& node = model.node(id);
-    if (!node.op.is(Trait::gates, Trait::squashes) && node.op.record().cost.kind != kProducts)
-      continue;
+    if (!node.op.is_named("Sigmoid", "Tanh") && node.op.record().cost.kind != kProducts) continue;
     const SiteView body(placement.graph, node.source.site);
     const Node& written = placement.graph.written(node.source);
     const std::string_view layer = layer_of(written.name);
@@ -137,8 +136,8 @@ Findings in_graph(const PlacedModel& model) {
     Cell& cell = cells[layer];
     cell.nodes.push_back(id);
     cell.in_loop |= written.name.find("while") != std::string::npos;
-    cell.has_gates |= node.op.is(Trait::gates);
-    cell.has_tanh |= node.op.is(Trait::squashes);
+    cell.has_gates |= node.op.is_named("Sigmoid");
+    cell.has_tanh |= node.op.is_named("Tanh");
     cell.masks_state |=
         node.op.record().cost.kind == kProducts && takes_masked_state(body, written);
   }

@@ -5,8 +5,9 @@ namespace {
 
 Findings check_simple_rnn(const Subject& subject) {
   if (!subject.placement.target.has_gpu()) return {};
-  Finding finding{.fix = "Try layers.GRU with its default options, which cuDNN runs in one call. "
-                         "It is another model, with three times the weights, so train it anew."};
+  Finding finding{.fix =
+                      "Try layers.GRU with its default options, which cuDNN runs in one call. "
+                      "It is another model, with three times the weights, so train it anew."};
   for (const LiveFacts::Layer& layer : subject.live.layers) {
     const bool is_simple = layer.kind == "SimpleRNN" || layer.cell == "SimpleRNNCell";
     if (is_simple && std::ranges::count(finding.layers, layer.name) == 0)

@@ -30,7 +30,7 @@ Findings check_table_rewrite(const Subject& subject) {
     if (any([&](NodeId id) { return multiplies(model.node(id)); }) || !any([&](NodeId id) {
           using enum Trait;
           const FlatNode& node = model.node(id);
-          return node.op.is(assigns, adds_to_variable, subtracts_from_variable);
+          return node.op.is(assigns, adds_to_variable);
         }))
       continue;
     const std::string& optimizer = model.options.live.optimizer;

@@ -1,7 +1,7 @@
 #include "tools/rules/xla_constants.h"
 
+#include "core/graph/site_view.h"
 #include "core/ops/work.h"
-#include "tools/tensorflow/passes/site_view.h"
 
 namespace placelab {
 namespace {

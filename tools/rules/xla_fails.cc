@@ -1,10 +1,10 @@
 // Whether XLA compiles a step's clusters, and every reason why not.
 #include <map>
 
+#include "core/graph/site_view.h"
 #include "core/placement/problems.h"
 #include "tools/rules/rule.h"
 #include "tools/rules/xla_constants.h"
-#include "tools/tensorflow/passes/site_view.h"
 
 namespace placelab::rules {
 namespace {
@@ -135,7 +135,7 @@ class XlaCheck {
               cause.name),
           "Use a fixed upper limit and a mask, or pass the value in as an argument.");
     }
-    if (node.op.is(Trait::starts_list) && node.inputs.size() == 2) {
+    if (node.op.is_named("EmptyTensorList") && node.inputs.size() == 2) {
       const Tensor* limit =
           body.graph[body.behind_identities(node.inputs[1]).node].attrs.find<Tensor>("value");
       if (limit != nullptr && limit->has_value() && limit->size() == 1 &&
@@ -170,7 +170,7 @@ class XlaCheck {
 
   static bool grows(const SiteView<const FlatGraph>& body, size_t index) {
     const Node& last = body.graph[body.behind_identities(body.result(index)).node];
-    return last.op.is(Trait::concatenates) &&
+    return last.op.is_named("ConcatV2") &&
            std::any_of(last.inputs.begin(), last.inputs.end(), [&](Endpoint input) {
              return body.behind_identities(input).node == body.site.function->arguments[index];
            });

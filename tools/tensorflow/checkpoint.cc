@@ -1,7 +1,7 @@
 // TensorFlow's tensor bundle: an index in LevelDB's table format, and shards of raw bytes.
 #include "tools/tensorflow/checkpoint.h"
 
-#include <google/protobuf/io/coded_stream.h>
+#include <isa-l/crc.h>
 
 #include <bit>
 #include <cstring>
@@ -12,6 +12,7 @@
 #include "core/base/interrupt.h"
 #include "tools/tensorflow/slices.h"
 #include "tools/tensorflow/values.h"
+#include "tools/tensorflow/varint.h"
 
 namespace placelab {
 namespace {
@@ -23,35 +24,22 @@ T bits_at(std::string_view bytes, size_t at) {
   return value;
 }
 
-// CRC-32C, eight bytes at a time. zlib's has another polynomial.
+// CRC-32C. zlib's has another polynomial.
 class Checksum {
  public:
   Checksum& add(std::string_view bytes) {
-    size_t at = 0;
-    for (; at + 8 <= bytes.size(); at += 8) {
-      const std::uint64_t word = bits_at<std::uint64_t>(bytes, at) ^ std::exchange(state_, 0);
-#pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i) state_ ^= kTables[7 - i][word >> (8 * i) & 0xFF];
+    constexpr size_t kMostAtOnce = 1 << 30;  // The library counts in an int.
+    for (size_t at = 0; at < bytes.size(); at += kMostAtOnce) {
+      const std::string_view part = bytes.substr(at, kMostAtOnce);
+      state_ = crc32_iscsi(reinterpret_cast<unsigned char*>(const_cast<char*>(part.data())),
+                           static_cast<int>(part.size()), state_);
     }
-    for (; at < bytes.size(); ++at) state_ = state_ >> 8 ^ kTables[0][(state_ ^ bytes[at]) & 0xFF];
     return *this;
   }
   // Files hold it turned and offset.
   std::uint32_t stored() const { return std::rotr(~state_, 15) + 0xA282EAD8U; }
 
  private:
-  static constexpr auto kTables = [] {
-    std::array<std::array<std::uint32_t, 256>, 8> tables{};
-    for (std::uint32_t byte = 0; byte < 256; ++byte) {
-      std::uint32_t rest = byte;
-      for (auto& table : tables) {
-        for (int bit = 0; bit < 8; ++bit) rest = rest >> 1 ^ (rest & 1) * 0x82F63B78U;
-        table[byte] = rest;
-      }
-    }
-    return tables;
-  }();
-
   std::uint32_t state_ = ~0U;
 };
 
@@ -61,12 +49,9 @@ std::string_view take_bytes(std::string_view& bytes, std::uint64_t count) {
 }
 
 std::uint64_t take_number(std::string_view& bytes) {
-  google::protobuf::io::CodedInputStream in(reinterpret_cast<const std::uint8_t*>(bytes.data()),
-                                            static_cast<int>(std::min<size_t>(bytes.size(), 10)));
-  std::uint64_t number = 0;
-  if (!in.ReadVarint64(&number)) reject("it is damaged");
-  take_bytes(bytes, in.CurrentPosition());
-  return number;
+  const std::optional<std::uint64_t> number = take_varint(bytes);
+  if (!number) reject("it is damaged");
+  return *number;
 }
 
 using TableRows = std::vector<std::pair<std::string, std::string_view>>;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/graph/error.h"
 #include "tools/files/staged_output.h"
 #include "tools/tensorflow/parse.h"
 #include "tools/tensorflow/wrong_files.h"

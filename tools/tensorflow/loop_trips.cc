@@ -50,13 +50,12 @@ class LoopBody {
     if (is_own(result)) return 0;
     const Node& last = graph_[behind_identities(result).node];
     if (last.inputs.size() != 2) return records::kOpen;
-    const bool adds = last.op.is(Trait::adds);
+    const bool adds = last.op.is_named("Add", "AddV2");
     if (!is_own(last.inputs[0]))
       return adds && is_own(last.inputs[1]) ? scalar(last.inputs[0]) : records::kOpen;
-    return adds                            ? scalar(last.inputs[1])
-           : last.op.is(Trait::subtracts)  ? -scalar(last.inputs[1])
-           : last.op.is(Trait::grows_list) ? 1
-                                           : records::kOpen;
+    if (adds) return scalar(last.inputs[1]);
+    if (last.op.is_named("Sub")) return -scalar(last.inputs[1]);
+    return last.op.is_named("TensorListPushBack") ? 1 : records::kOpen;
   }
 
   // In a loop's condition: the first trip at which one of its comparisons fails.
@@ -76,18 +75,18 @@ class LoopBody {
     loop.may_stop_early = false;
     for (size_t i = 0; i < terms.size(); ++i) {
       const Node& term = graph_[behind_identities(terms[i]).node];
-      if (term.op.is(Trait::logical_and) && terms.size() < 100) {
+      if (term.op.is_named("LogicalAnd") && terms.size() < 100) {
         terms.insert(terms.end(), term.inputs.begin(), term.inputs.end());
         continue;
       }
-      const bool rises = term.op.is(Trait::less);
-      const bool falls = term.op.is(Trait::greater);
-      const double trips =
-          (rises || falls) && term.inputs.size() == 2
-              ? trips_while(counter(term.inputs[rises ? 0 : 1]),
-                            counter(term.inputs[rises ? 1 : 0]), term.op.is(Trait::or_equal))
-          : scalar(terms[i]) == 1 ? HUGE_VAL
-                                  : records::kOpen;
+      const bool rises = term.op.is_named("Less", "LessEqual");
+      const bool falls = term.op.is_named("Greater", "GreaterEqual");
+      double trips = scalar(terms[i]) == 1 ? HUGE_VAL : records::kOpen;
+      if ((rises || falls) && term.inputs.size() == 2) {
+        trips =
+            trips_while(counter(term.inputs[rises ? 0 : 1]), counter(term.inputs[rises ? 1 : 0]),
+                        term.op.is_named("LessEqual", "GreaterEqual"));
+      }
       loop.may_stop_early = loop.may_stop_early || std::isnan(trips);
       least = std::fmin(least, trips);
     }

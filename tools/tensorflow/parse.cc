@@ -5,9 +5,9 @@
 
 #include <set>
 
-#include "core/base/error.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 #include "core/graph/graph.h"
 #include "tools/tensorflow/gzip.h"
 #include "tools/tensorflow/wrong_files.h"
@@ -120,7 +120,9 @@ Tags tags_of(const proto::MetaGraph& meta) {
 
 // Greater is better: plain serving, then serving on a GPU, then any other serving.
 int fitness_to_serve(const Tags& tags) {
-  return !tags.contains("serve") ? 0 : tags.size() == 1 ? 3 : tags.contains("gpu") ? 2 : 1;
+  if (!tags.contains("serve")) return 0;
+  if (tags.size() == 1) return 3;
+  return tags.contains("gpu") ? 2 : 1;
 }
 
 // As typed, or as a message lists them: "[serve, gpu]".

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "builtin_catalogs.h"
-#include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 

@@ -3,8 +3,8 @@
 #include <bit>
 #include <cstring>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

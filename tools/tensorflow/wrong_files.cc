@@ -5,7 +5,8 @@
 #include <set>
 #include <vector>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
+#include "tools/tensorflow/varint.h"
 
 namespace placelab {
 namespace {
@@ -29,17 +30,6 @@ struct Field {
   std::string_view bytes;
   bool whole = true;
 };
-
-std::optional<std::uint64_t> take_varint(std::string_view& bytes) {
-  std::uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<unsigned char>(bytes[0]);
-    bytes.remove_prefix(1);
-    value |= std::uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) return value;
-  }
-  return std::nullopt;
-}
 
 // Empty at the end, and at the kinds of field that no outer message of TensorFlow's has.
 std::optional<Field> take_field(std::string_view& bytes) {

@@ -4,9 +4,9 @@
 #include <set>
 #include <unordered_map>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/graph/device_name.h"
+#include "core/graph/error.h"
 #include "tools/tensorflow/xplane.pb.h"
 
 namespace placelab {

@@ -9,7 +9,7 @@
 #include <set>
 #include <vector>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 #include "kernels/gpu/cuda/cudnn_convolver.h"
 #include "kernels/gpu/cuda/device_code.h"
 #include "kernels/gpu/cuda/nccl_clique.h"

@@ -1,6 +1,6 @@
 #include "kernels/gpu/cuda/cudnn_convolver.h"
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 
 #if PLACELAB_WITH_CUDNN
 #include <cudnn.h>

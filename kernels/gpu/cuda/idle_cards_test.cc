@@ -18,7 +18,7 @@ int nvmlDeviceGetMemoryInfo(void* /*card*/, unsigned long long* total_free_used)
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 #include "kernels/gpu/cuda/cudnn_convolver.h"
 #include "kernels/gpu/cuda/device_code.h"
 #include "kernels/gpu/cuda/module.h"

@@ -6,7 +6,7 @@
 
 #include <cstdio>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-#include "core/base/error.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

@@ -5,9 +5,9 @@
 #include <mutex>
 #include <random>
 
-#include "core/base/error.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/windows.h"

@@ -234,3 +234,10 @@ def test_allow_lets_a_warning_pass_and_refuses_a_code_that_does_not_exist(write)
 def test_the_manual_of_findings_is_made_from_the_rules():
     assert run("findings") == (ROOT / "docs/findings.md").read_text()
     assert run("findings", "no_prefetch").startswith("The pipeline has no `prefetch`.")
+
+
+def test_wide_letters_count_twice_in_a_terminal(write):
+    path = write(placeholder("x", 4), node("层" * 50, "Exp", "x", T=FLOAT, device="/job:ps"))
+    text = in_terminal("explain", path, columns=40, NO_COLOR="1")
+    assert "层" * 10 in text
+    assert max(len(line) + line.count("层") for line in text.splitlines()) <= 40

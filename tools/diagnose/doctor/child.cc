@@ -13,9 +13,9 @@
 #include <set>
 #include <thread>
 
-#include "core/base/error.h"
 #include "core/base/interrupt.h"
 #include "core/base/scope.h"
+#include "core/graph/error.h"
 
 namespace placelab {
 namespace {

@@ -122,12 +122,15 @@ class InstallationCheck {
     }
     const bool is_rocm = build_.value("rocm", false);
     const bool is_cpu_only = build_.value("cuda", Json()) == false && !is_rocm;
-    const std::string built =
-        is_cuda_build() ? fmt::format("for CUDA {} and cuDNN {}", build_.value("cuda_version", ""),
-                                      build_.value("cudnn_version", ""))
-        : is_rocm       ? "for ROCm"
-        : is_cpu_only   ? "without CUDA"
-                        : "in a way that it does not record";
+    std::string built = "in a way that it does not record";
+    if (is_cuda_build()) {
+      built = fmt::format("for CUDA {} and cuDNN {}", build_.value("cuda_version", ""),
+                          build_.value("cudnn_version", ""));
+    } else if (is_rocm) {
+      built = "for ROCm";
+    } else if (is_cpu_only) {
+      built = "without CUDA";
+    }
     note("TensorFlow",
          fmt::format("{}{}, built {}", version_,
                      wheels_.empty() ? "" : fmt::format(" ({})", join(wheels_)), built));
@@ -187,12 +190,14 @@ class InstallationCheck {
                              .free_bytes = card.value("free_bytes", INT64_MAX),
                              .sms = card.at("sms")});
     }
-    note("Driver",
-         status == kStubLibrary ? fmt::format("none: {} is the toolkit's stub", path)
-         : path.empty()
-             ? seen_.value("libcuda_error", cuda_.error)
-             : fmt::format("{}{}for CUDA up to {}, {}", module, module.empty() ? "" : ", ",
-                           cuda_version_text(seen_.value("driver_cuda", 0)), path));
+    if (status == kStubLibrary) {
+      note("Driver", fmt::format("none: {} is the toolkit's stub", path));
+    } else if (path.empty()) {
+      note("Driver", seen_.value("libcuda_error", cuda_.error));
+    } else {
+      note("Driver", fmt::format("{}{}for CUDA up to {}, {}", module, module.empty() ? "" : ", ",
+                                 cuda_version_text(seen_.value("driver_cuda", 0)), path));
+    }
     note("Visible cards", cuda_.visible_devices
                               ? fmt::format("CUDA_VISIBLE_DEVICES is '{}'", *cuda_.visible_devices)
                               : "CUDA_VISIBLE_DEVICES is not set, which hides none");

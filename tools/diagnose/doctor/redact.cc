@@ -7,8 +7,8 @@
 #include <map>
 #include <set>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/graph/error.h"
 #include "tools/diagnose/diagnose.h"
 #include "tools/diagnose/phrase.h"
 

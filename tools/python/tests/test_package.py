@@ -231,7 +231,7 @@ def test_the_typed_options_are_those_of_the_table():
 
 
 def test_one_module_has_every_private_name_of_tensorflow_and_keras():
-    ours = {"_report", "_failing", "_exit"}
+    ours = {"_report", "_failing", "_exit", "_getframe"}
     for path in Path(placelab.__file__).parent.glob("*.py"):
         text = path.read_text()
         read = set(

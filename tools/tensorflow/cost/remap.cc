@@ -38,13 +38,13 @@ class Remapper {
     for (const SlotId result : block.results) readers_[result].push_back(nullptr);
   }
 
-  // The only reader of the step's result, if it is beside it and has that trait.
-  const Step* next(const Step* step, Trait trait) const {
+  // The only reader of the step's result, if it is beside it and is one of those ops.
+  const Step* next(const Step* step, std::same_as<const char*> auto... ops) const {
     if (step == nullptr || step->outputs.empty()) return nullptr;
     const std::vector<const Step*>& readers = readers_[step->outputs[0]];
     const Step* reader = readers.size() == 1 ? readers[0] : nullptr;
-    return reader != nullptr && node(*reader).op.is(trait) && heads_[reader->node] == kNoNode &&
-                   node(*reader).within == node(*step).within &&
+    return reader != nullptr && node(*reader).op.is_named(ops...) &&
+                   heads_[reader->node] == kNoNode && node(*reader).within == node(*step).within &&
                    placement_.nodes[reader->node].device == placement_.nodes[step->node].device
                ? reader
                : nullptr;
@@ -57,9 +57,9 @@ class Remapper {
   }
 
   void fuse_product(const Step& head) {
-    const Step* bias = next(&head, Trait::adds_bias);
+    const Step* bias = next(&head, "BiasAdd");
     if (bias == nullptr || bias->inputs[0] != head.outputs[0] || head.inputs.size() < 2) return;
-    const Step* relu = next(bias, Trait::rectifies);
+    const Step* relu = next(bias, "Relu");
     const bool is_float32 = node(head).outputs[0].dtype == DType::float32;
     const Shape& filter = plan_.slots[head.inputs[1]].type.shape;
     const bool is_spatial = filter.rank() == 4 && filter[0] > 1 && filter[1] > 1;
@@ -76,9 +76,8 @@ class Remapper {
   // In training it needs a setting that is off by default.
   void fuse_batch_norm(const Step& head) {
     if (node(head).attrs.get_or("is_training", true) || !is_on_gpu(placement_, head.node)) return;
-    const Step* sum = next(&head, Trait::adds);
-    if (const Step* relu = next(sum != nullptr ? sum : &head, Trait::rectifies))
-      fuse(head, {sum, relu});
+    const Step* sum = next(&head, "Add", "AddV2");
+    if (const Step* relu = next(sum != nullptr ? sum : &head, "Relu")) fuse(head, {sum, relu});
   }
 
   const Placement& placement_;

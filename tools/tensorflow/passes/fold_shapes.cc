@@ -5,7 +5,7 @@
 namespace placelab {
 
 // Grappler infers shapes by itself. It trusts a function's arguments to have theirs, but takes a
-// session's feeds for anything. XLA knows every shape, and fold_constants() sees to that.
+// session's feeds for anything. XLA knows every shape, and mark_folded() sees to that.
 void fold_shapes(Placement& placement, const StepRequest& step) {
   FlatGraph& flat = placement.graph;
   std::vector<NodeId> readers;

@@ -1,7 +1,7 @@
 #include <unordered_map>
 
+#include "core/graph/site_view.h"
 #include "tools/tensorflow/passes/passes.h"
-#include "tools/tensorflow/passes/site_view.h"
 
 namespace placelab {
 namespace {

@@ -18,7 +18,7 @@ void undo_grappler(Placement& placement, const StepRequest& /*step*/) {
 }
 
 constexpr auto kPasses =
-    std::to_array<Pass>({splice_calls, fold_shapes, infer_step_shapes, fold_constants,
+    std::to_array<Pass>({splice_calls, fold_shapes, infer_step_shapes, mark_folded,
                          merge_equal_nodes, prune, undo_grappler});
 
 }  // namespace

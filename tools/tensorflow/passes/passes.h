@@ -12,8 +12,6 @@ namespace placelab {
 void splice_calls(Placement& placement, const StepRequest& step);
 /// Folds what reads only a shape, where Grappler would know that.
 void fold_shapes(Placement& placement, const StepRequest& step);
-/// Folds what is computed from constants alone.
-void fold_constants(Placement& placement, const StepRequest& step);
 /// Merges nodes that compute the same, and those that only pass on their input.
 void merge_equal_nodes(Placement& placement, const StepRequest& step);
 /// Prunes all that the fetches no longer need.

@@ -1,4 +1,4 @@
-#include "core/base/error.h"
+#include "core/graph/error.h"
 
 #include <array>
 
