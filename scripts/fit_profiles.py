@@ -1,28 +1,30 @@
 #!/usr/bin/env python3
 """Fit the built-in GPU profiles to published timings, and write them to core/cost/profiles.
 
-    fit_profiles.py KERNELS.csv
+    fit_profiles.py KERNELS.csv [--score]
 
 The file has the columns machine, op, b, m, k, n and ms; docs/cost-model.md says where it comes
-from. Every fifth shape is held out of the fit. `bin/profile_error KERNELS.csv` scores the written
-profiles on those, with the C++ model itself. Needs NumPy and SciPy.
+from. Every fifth shape is held out of the fit, and scored. Needs NumPy and SciPy.
 """
 
 import argparse
-import csv
 import itertools
 import json
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from published import FITTED, Pricer, kernel_file, read_csv
+from published_graphs import Row
 from scipy.optimize import least_squares
 
 Floats = NDArray[np.float64]
 
-PROFILES = Path(__file__).resolve().parent.parent / "core" / "cost" / "profiles"
+PROFILES = FITTED.with_name("profiles")
+CONSTANTS = json.loads(FITTED.read_text())
 SHORTEST_US = 200  # Below this, PyTorch's own 25 to 40 us weigh too much.
 LAUNCH_US = 2.5
 KERNEL_US = 2.0
@@ -92,24 +94,46 @@ CARDS = {
     ),
 }
 
-FITTED = {  # Each with its start, and its bounds.
+FREE = {  # Each with its start, and its bounds.
     "tile_setup_k": (20, 0, 500),
     "unhidden_share": (0.3, 0, 1),
     "throttle": (0.1, 0, 3),
 }
 
 
-def training_rows(path: Path, machine: str) -> list[dict[str, str]]:
-    """One machine's rows, less those of every fifth shape in the file's order."""
-    with path.open(newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["machine"] == machine]
+def split_rows(rows: list[Row], machine: str) -> tuple[list[Row], list[Row]]:
+    """One machine's rows to fit, and those of every fifth shape in the file's order."""
     numbers: dict[tuple[str, ...], int] = {}
-    return [
-        row
-        for row in rows
-        if numbers.setdefault(tuple(row[key] for key in "bmkn"), len(numbers)) % 5 != 4
-        and 1e3 * float(row["ms"]) > SHORTEST_US
-    ]
+    parts: tuple[list[Row], list[Row]] = [], []
+    for row in rows:
+        if row["machine"] != machine:
+            continue
+        number = numbers.setdefault(tuple(row[key] for key in "bmkn"), len(numbers))
+        if 1e3 * float(row["ms"]) > SHORTEST_US:
+            parts[number % 5 == 4].append(row)
+    return parts
+
+
+class Kernels:
+    """Rows, as placelab's own model prices them under a profile."""
+
+    def __init__(self, rows: list[Row], scratch: Path) -> None:
+        self._profile = scratch / "profile.json"
+        self._measured_us = np.array([1e3 * float(row["ms"]) for row in rows])
+        graphs = [
+            kernel_file(row | {"precision": "float32"}, scratch / f"{index}.pbtxt")
+            for index, row in enumerate(rows)
+        ]
+        job = {"machine": str(self._profile), "tf32": False}
+        self._pricer = Pricer([{"job": job | {"graph": graph}} for graph in graphs])
+        self._unpriced = range(len(rows))
+
+    def errors(self, profile: Row) -> Floats:
+        self._profile.write_text(json.dumps(profile))
+        if self._unpriced:
+            self._pricer.exact(CONSTANTS, self._unpriced)
+            self._unpriced = range(0)
+        return np.asarray(self._pricer.quick(CONSTANTS) / self._measured_us - 1)
 
 
 def fit_bandwidth(rows: list[dict[str, str]]) -> float | None:
@@ -125,34 +149,13 @@ def fit_bandwidth(rows: list[dict[str, str]]) -> float | None:
     return float(np.median(rates)) if rates else None
 
 
-def product_us(gpu: dict[str, float], shapes: Floats) -> Floats:
-    """gpu_time_us of core/cost/op_time.cc for float32 products, but for its split-K rate."""
-    b, m, k, n = shapes
-
-    def with_tile(rows: int, columns: int, efficiency: float) -> Floats:
-        slots = np.ceil(b * np.ceil(m / rows) * np.ceil(n / columns) / gpu["sms"]) * gpu["sms"]
-        flops = slots * 2 * rows * columns * (k + gpu["tile_setup_k"])
-        return np.asarray(flops / (1e3 * gpu["float32_gflops"] * efficiency))
-
-    half, quarter = gpu["half_tile_efficiency"], gpu["quarter_tile_efficiency"]
-    tiles = [(128, 128, 1.0), (128, 64, half), (64, 128, half), (64, 64, quarter)]
-    compute = np.min([with_tile(*tile) for tile in tiles], axis=0)
-    reads = 4 * b * (m * k + k * n) / (1e3 * gpu["gb_per_s"])
-    writes = 4 * b * m * n / (1e3 * gpu["gb_per_s"])
-    cool = np.maximum(compute + gpu["unhidden_share"] * reads, reads + writes)
-    return np.asarray(KERNEL_US + cool + gpu["throttle"] * np.maximum(0, cool - gpu["burst_us"]))
-
-
-def fit_products(
-    card: Card, known: dict[str, float], rows: list[dict[str, str]]
-) -> dict[str, float]:
-    products = [row for row in rows if row["op"] not in STREAMS]
-    shapes = np.array([[float(row[key]) for row in products] for key in "bmkn"])
-    measured_us = np.array([1e3 * float(row["ms"]) for row in products])
+def fit_profile(machine: str, rows: list[Row], scratch: Path) -> Row:
+    card, bandwidth = CARDS[machine], fit_bandwidth(rows)
+    products = Kernels([row for row in rows if row["op"] not in STREAMS], scratch)
     fits = []
     # The error has several minima, so start from a few places.
     for share, burst_us, efficiency in itertools.product((0.4, 0.8), (500, 5000), (0.55, 0.9)):
-        free = FITTED | {
+        free = FREE | {
             "float32_gflops": (share * card.peak_gflops, 1, card.peak_gflops),
             "burst_us": (burst_us, 0, 1e5),
             "half_tile_efficiency": (efficiency, 0.2, 1),
@@ -161,27 +164,24 @@ def fit_products(
         start, low, high = zip(*free.values(), strict=True)
 
         def errors(values: Floats, names: tuple[str, ...] = tuple(free)) -> Floats:
-            gpu = known | dict(zip(names, values, strict=True))
-            return np.asarray(product_us(gpu, shapes) / measured_us - 1)
+            rates = dict(zip(names, values, strict=True))
+            return products.errors(make_profile(machine, bandwidth, rates))
 
         # This loss is nearly the absolute error, which is what is scored.
         fit = least_squares(
             errors, start, bounds=(low, high), loss="soft_l1", f_scale=0.01, x_scale="jac"
         )
         fits.append((fit.cost, dict(zip(free, map(float, fit.x), strict=True))))
-    return min(fits, key=lambda fit: fit[0])[1]
+    return make_profile(machine, bandwidth, min(fits, key=lambda fit: fit[0])[1])
 
 
-def make_profile(machine: str, path: Path) -> dict[str, Any]:
+def make_profile(machine: str, bandwidth: float | None, rates: dict[str, float]) -> Row:
     card = CARDS[machine]
-    rows = training_rows(path, machine)
-    bandwidth = fit_bandwidth(rows)
     gpu = {
         "capacity_gb": card.capacity_gb,
         "sms": card.sms,
         "gb_per_s": bandwidth or H100_COPY_GB_PER_S,
-    }
-    gpu |= fit_products(card, gpu, rows)
+    } | rates
     gpu |= {
         "float16_gflops": card.float16 * gpu["float32_gflops"],
         "float64_gflops": card.float64 * gpu["float32_gflops"],
@@ -198,7 +198,7 @@ def make_profile(machine: str, path: Path) -> dict[str, Any]:
             "assumed": ["float16_gflops", "float64_gflops", "kernel_us"]
             + ([] if bandwidth else ["gb_per_s"]),
         }
-        | {name: float(f"{round(value, 4):.4g}") for name, value in gpu.items()},
+        | gpu,
         "link": {
             "name": "PCIe",
             "source": card.link_source,
@@ -226,19 +226,37 @@ def as_text(profile: dict[str, Any]) -> str:
     return lines(profile, "") + "\n"
 
 
+def print_errors(profile: Row, rows: list[Row], scratch: Path) -> None:
+    errors = np.abs(Kernels(rows, scratch).errors(profile))
+    streams = np.array([row["op"] in STREAMS for row in rows])
+    for family, own in (("elementwise", errors[streams]), ("products", errors[~streams])):
+        if len(own):
+            name = profile["name"]
+            print(f"{name:5} {family:12} mean error {own.mean():5.1%} on {len(own)} held-out rows")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("timings", type=Path)
-    timings = parser.parse_args().timings
-    for machine in CARDS:
-        if not training_rows(timings, machine):
-            parser.error(f"{timings} has no rows over {SHORTEST_US} us for {machine}")
-    for machine in CARDS:
-        partial = PROFILES / f"{machine}.partial"
-        partial.write_text(as_text(make_profile(machine, timings)))
-        print(partial.replace(partial.with_suffix(".json")))
+    parser.add_argument("--score", action="store_true", help="only score today's profiles")
+    args = parser.parse_args()
+    rows = read_csv(args.timings)
+    parts = {machine: split_rows(rows, machine) for machine in CARDS}
+    if lacking := [machine for machine in CARDS if not all(parts[machine])]:
+        parser.error(f"{args.timings} has too few rows over {SHORTEST_US} us for {lacking[0]}")
+    for machine, (seen, held_out) in parts.items():
+        path = PROFILES / f"{machine}.json"
+        with tempfile.TemporaryDirectory() as scratch:
+            if not args.score:
+                profile = fit_profile(machine, seen, Path(scratch))
+                for name, value in profile["gpu"].items():
+                    if isinstance(value, float):
+                        profile["gpu"][name] = float(f"{round(value, 4):.4g}")
+                path.with_suffix(".partial").write_text(as_text(profile))
+                path.with_suffix(".partial").replace(path)
+            print_errors(json.loads(path.read_text()), held_out, Path(scratch))
 
 
 if __name__ == "__main__":

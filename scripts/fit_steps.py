@@ -15,7 +15,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from published import FITTED, ROOT, Pricer, Row, read_rows
+from published import FITTED, ROOT, Pricer, read_rows
+from published_graphs import Row
 from scipy.optimize import least_squares
 
 Floats = NDArray[np.float64]

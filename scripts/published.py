@@ -3,24 +3,26 @@
 
     published.py FOLDER -o RESULTS.json [--cache DIR]
 
-docs/accuracy.md describes the folder. Its score.py builds the graphs of whole steps, which needs
-the TensorFlow of scripts/parity. Without that, only single kernels are priced.
+docs/accuracy.md describes the folder. Building the graphs of whole steps needs the TensorFlow of
+scripts/test. Without that, only single kernels are priced.
 """
 
 import argparse
+import csv
 import json
-import runpy
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-Row = dict[str, Any]
+import published_graphs
+from published_graphs import Row, graph_path, kernel
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = ROOT / "build/release/bin"
 FITTED = ROOT / "core/cost/fitted.json"
+FILES = ("convolutions", "gemm_half", "models", "memory")
 TENSORFLOW = ROOT / "build/python/bin/python"
 
 
@@ -42,36 +44,44 @@ def machine_of(row: Row) -> str:
     return "a100-80gb" if row.get("machine") == "a100" and is_large else row.get("machine", "a100")
 
 
-def build_steps(folder: Path, cache: Path) -> None:
+def read_csv(path: Path) -> list[Row]:
+    if not path.is_file():
+        sys.exit(f"{path} is missing. docs/accuracy.md describes the published timings.")
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def build_steps(rows: Sequence[Row], cache: Path) -> None:
     has_tensorflow = TENSORFLOW.exists() and any(TENSORFLOW.parents[1].glob("lib/*/*/tensorflow"))
     if not has_tensorflow:
-        print("Whole steps are left out: scripts/parity installs TensorFlow.", file=sys.stderr)
+        print("Whole steps are left out: scripts/test installs TensorFlow.", file=sys.stderr)
         return
-    command: list[Any] = [TENSORFLOW, "-B", folder / "score.py", BIN / "placelab", folder]
-    options: list[Any] = ["--all", "--cache", cache, "--only", "models", "memory"]
-    subprocess.run([*command, *options], check=True, stdout=subprocess.DEVNULL)
+    command: list[Any] = [TENSORFLOW, "-B", published_graphs.__file__, cache]
+    subprocess.run(command, input=json.dumps(rows), text=True, check=True)
+
+
+def kernel_file(row: Row, path: Path) -> str:
+    path.write_text(kernel(row))
+    return str(path)
 
 
 def read_rows(folder: Path, cache: Path) -> list[Row]:
     """Those that are trusted, each with its `group` and its `job` for bench/price_rows.cc."""
-    if not (folder / "score.py").is_file():
-        sys.exit(f"{folder} is not a folder of published timings: it has no score.py")
-    score = runpy.run_path(str(folder / "score.py"))
+    rows = [row for name in FILES for row in read_csv(folder / f"{name}.csv")]
     cache.mkdir(parents=True, exist_ok=True)
-    rows = [row for name in score["FILES"] for row in score["read"](folder / f"{name}.csv")]
     good = [row for row in rows if row.get("trust", "good") == "good"]
-    if not all(score["graph_path"](row, cache).exists() for row in good if "model" in row):
-        build_steps(folder, cache)
+    if missing := [row for row in good if "model" in row and not graph_path(row, cache).exists()]:
+        build_steps(missing, cache)
     # Those show the host's time. The short ones with XLA are of a TensorFlow that compiled pieces.
     good += [row for row in rows if (row.get("trust"), row.get("xla")) == ("short", "no")]
     for index, row in enumerate(good):
         job = {"machine": machine_of(row), "tf32": row["precision"] != "float32"}
         if "model" in row:
-            graph = score["graph_path"](row, cache)
+            graph = str(graph_path(row, cache))
             job |= {"batch": int(row["batch"]), "resident": row.get("input") == "gpu"}
         else:
-            (graph := cache / f"kernel{index}.pbtxt").write_text(score["kernel"]("result", row)[0])
-        row |= {"group": group_of(row), "job": job | {"graph": str(graph)}}
+            graph = kernel_file(row, cache / f"kernel{index}.pbtxt")
+        row |= {"group": group_of(row), "job": job | {"graph": graph}}
     return [row for row in good if Path(row["job"]["graph"]).exists()]
 
 
