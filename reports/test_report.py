@@ -211,6 +211,17 @@ def test_results_of_format_1_open_whole(tmp_path):
     assert stored["scenarios"][0]["claims"][0]["finding"] in Page(tmp_path, loaded).text
 
 
+def test_results_of_a_release_open_whole(tmp_path):
+    folder = Path(__file__).parents[1] / "tests/stored/d09f162"
+    points = json.loads((folder / "sweeps.json").read_text())["sweeps"]
+    assert [[p.time_us for p in s.points] for s in results.load(folder / "sweeps.json").sweeps] == [
+        [p["time_us"] for p in s["points"]] for s in points
+    ]
+    (stored,) = json.loads((folder / "scenarios.json").read_text())["scenarios"]
+    shown = Page(tmp_path, results.load(folder / "scenarios.json"))
+    assert stored["claims"][0]["finding"] in shown.text
+
+
 def test_the_stored_results_open():
     stored = [
         results.load(path) for path in (Path(__file__).parents[1] / "bench/results").rglob("*.json")

@@ -10,10 +10,10 @@ from graphs import FLOAT, node, placeholder
 MODEL = """--json --tags --gpus --cpus --device --soft --tensorflow --catalog --machine --host
     --signature --fetch --batch --input --loop-trips --html --strict --deterministic --xla
     --no-grappler -v --verbose --train --no-tf32"""
-GUARDS = " --node --fail-on --baseline --tolerance"
+GUARDS = " --node --fail-on --baseline --tolerance --allow"
 FLAGS = {
     "explain": MODEL + GUARDS,
-    "watch": re.sub(r"--(tags|signature|fetch|input|train)\b", "", MODEL) + GUARDS + " --at",
+    "watch": re.sub(r"--(tags|signature|fetch|train)\b", "", MODEL) + GUARDS + " --at",
     "fix": MODEL + " -o --output",
     "optimize": MODEL + " -o --output --override",
     "fit": MODEL + " --precision",
@@ -21,6 +21,7 @@ FLAGS = {
     "diagnose": MODEL.replace("--html", "--model"),
     "doctor": "--json --python --timeout",
     "devices": "--json",
+    "findings": "",
     "calibrate": "--json -o --output",
 }
 
@@ -33,14 +34,24 @@ def test_the_flags_are_these(command):
     assert offered == {*FLAGS[command].split(), "-h", "--help"}
 
 
-def test_a_profile_and_a_catalog_of_format_1_open(write):
-    stored = ROOT / "tests/stored/1"
+@pytest.mark.parametrize("folder", ["1", "d09f162"])
+def test_a_stored_profile_and_catalog_open(write, folder):
+    stored = ROOT / "tests/stored" / folder
     model = write(placeholder("x", 4), node("y", "Sqrt", "x", T=FLOAT))
-    result = run_json(
-        "explain", model, "--catalog", stored / "catalog.json", "--machine", stored / "profile.json"
-    )
-    assert (devices(result)["y"], result["warnings"]) == ("GPU:0", [])
     profile = json.loads((stored / "profile.json").read_text())
-    assert list(result["step"]["capacity_bytes"].values()) == pytest.approx(
-        [1e9 * profile[part]["capacity_gb"] for part in ("cpu", "gpu")]
-    )
+    machine = stored / "profile.json" if "gpu" in profile else "t4"
+    files = ["--catalog", stored / "catalog.json", "--host", stored / "profile.json"]
+    result = run_json("explain", model, *files, "--machine", machine)
+    assert (devices(result)["y"], result["warnings"]) == ("GPU:0", [])
+    capacities = dict(zip(("cpu", "gpu"), result["step"]["capacity_bytes"].values(), strict=True))
+    for part in capacities.keys() & profile.keys():
+        assert capacities[part] == pytest.approx(1e9 * profile[part]["capacity_gb"])
+
+
+def test_a_stored_baseline_opens_and_still_guards(write):
+    model = ROOT / "tests/cases/two_towers.pbtxt"
+    options = ["--gpus", 2, "--machine", "t4"]
+    options += ["--baseline", ROOT / "tests/stored/d09f162/baseline.json"]
+    assert "no worse" in run("explain", model, *options)
+    larger = write(model.read_text().replace("size: 512", "size: 4096"))
+    assert "time grew" in run("explain", larger, *options, status=1)
