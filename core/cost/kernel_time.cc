@@ -159,11 +159,10 @@ class Convolution {
  private:
   using Pass = Window::Pass;
 
-  // A first layer's few channels have kernels of their own, and a last layer's few filters pay for
-  // a whole tile already.
+  // A first layer's few channels have kernels of their own.
   bool is_aligned() const {
-    const auto suits = [](double size) { return size < 4 || round_up(size, 4) == size; };
-    return suits(channels_) && suits(cost_.product.n);
+    return channels_ < 4 ||
+           (round_up(channels_, 4) == channels_ && round_up(cost_.product.n, 4) == cost_.product.n);
   }
 
   Tiling tiling(bool on_tensor_cores) const {
