@@ -159,10 +159,12 @@ class Convolution {
  private:
   using Pass = Window::Pass;
 
-  // A first layer's few channels have kernels of their own.
+  // A first layer's few channels have kernels of their own, also for as few filters.
   bool is_aligned() const {
-    return channels_ < 4 ||
-           (round_up(channels_, 4) == channels_ && round_up(cost_.product.n, 4) == cost_.product.n);
+    const double filters = cost_.product.n;
+    if (channels_ < 4 && filters < 4) return true;
+    return (channels_ < 4 || round_up(channels_, 4) == channels_) &&
+           round_up(filters, 4) == filters;
   }
 
   Tiling tiling(bool on_tensor_cores) const {

@@ -73,7 +73,7 @@ class Answer {
     if (report_.command == Command::explain && report_.soft_would_place)
       blocks_.push_back({paragraph("To write a repaired copy, run placelab fix."), false});
     if (report_.command == Command::optimize && !report_.placed())
-      blocks_.push_back({paragraph("Run fix first, or allow soft placement."), false});
+      blocks_.push_back({paragraph(std::string(kFixFirst)), false});
     if (report_.comparison && report_.price->unknowns.empty() && report_.runs()) {
       Layout advice;
       add_advice(advice, report_);
@@ -130,7 +130,7 @@ std::string render_text(const Report& report, const TextStyle& style) {
   if (!report.trace && !style.verbose) return answer;
   const std::string details = to_text(lay_out(report, false));
   if (!report.trace) return answer + '\n' + details;
-  return report.runs() ? details : details + '\n' + answer;
+  return report.findings.empty() ? details : details + '\n' + answer;
 }
 
 }  // namespace placelab

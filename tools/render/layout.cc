@@ -50,6 +50,8 @@ Layout lay_out(const Report& report, bool whole) {
     layout.add(counted(std::ssize(report.changes), "change"), 50, report.changes, change_text);
   } else if (report.placed()) {
     add_step(layout, report);
+  } else if (whole && report.command == Command::optimize) {
+    layout.add({"", {std::string(kFixFirst)}});
   }
   return layout;
 }

@@ -52,6 +52,8 @@ std::vector<Entry> entries_of(const Report& report, bool verbose = false);
 std::string footer(const Report& report);
 std::string change_text(const FieldChange& change);
 
+inline constexpr std::string_view kFixFirst = "Run fix first, or allow soft placement.";
+
 /// How far a finding's text is from the margin, where its severity stands.
 inline constexpr size_t kIndent = 9;
 /// Printable and wrapped. Unless it is verbose it is cut short, so that no name fills the screen.

@@ -241,3 +241,9 @@ def test_wide_letters_count_twice_in_a_terminal(write):
     text = in_terminal("explain", path, columns=40, NO_COLOR="1")
     assert "层" * 10 in text
     assert max(len(line) + line.count("层") for line in text.splitlines()) <= 40
+
+
+def test_a_question_on_one_node_still_shows_what_fails_the_gate():
+    model = case("dangling_colocation")
+    text = run("explain", model, "--node", "new/read", "--fail-on", "warning", status=1)
+    assert text.index("Why 'new/read'") < text.index("\nwarning ")

@@ -3,7 +3,7 @@ from __future__ import annotations
 import contextlib
 import os
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from placelab import _core
@@ -51,7 +51,7 @@ def _spelled(shape: Any) -> str:
 
 
 def _plain(name: str, value: Any) -> Any:
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes) and name != "inputs":
         return [_plain(name, item) for item in value]
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(value, str) and "\0" in value:
@@ -60,7 +60,10 @@ def _plain(name: str, value: Any) -> Any:
 
 
 def _given(options: Options, **own: Any) -> dict[str, Any]:
-    """As the table of options takes them. That refuses any that it does not know."""
+    """As the table of options takes them. That refuses any that the command does not have."""
+    # The table has those of check() too, which any other call would ignore.
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"there is no option {min(unknown)!r} for this call")
     given = {
         key: _plain(key, value) for key, value in {**options, **own}.items() if value is not None
     }
@@ -154,7 +157,7 @@ def check(
     fail_on: Literal["error", "warning", "note"] | None = None,
     allow: str | Sequence[str] = (),
     baseline: Path | None = None,
-    tolerance: float | str = 0.1,
+    tolerance: float | str | None = 0.1,
     **options: Unpack[Options],
 ) -> Result:
     """Raise PlacementError if `explain` finds an error or a warning, or what `fail_on` names.
@@ -166,7 +169,8 @@ def check(
     if baseline is not None and not os.fspath(baseline):
         raise Error("the baseline has no name")
     least = fail_on or ("error" if baseline is not None else "warning")
-    gate = {"fail_on": least, "allow": allow, "baseline": baseline, "tolerance": str(tolerance)}
+    share = None if tolerance is None else str(tolerance)
+    gate = {"fail_on": least, "allow": allow, "baseline": baseline, "tolerance": share}
     result = _run("explain", model, examples, options, **gate)
     assert isinstance(result._report, _core.Report)
     if result._failing or not result._report.passes_baseline:

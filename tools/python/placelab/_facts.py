@@ -4,6 +4,7 @@ import dataclasses
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -80,7 +81,10 @@ class Facts:
     """It takes the fields of a Variant."""
 
     def to_json(self) -> str:
-        return json.dumps({**vars(self), "path": None, "trace_again": None}, default=vars)
+        def plain(value: Any) -> Any:
+            return vars(value) if dataclasses.is_dataclass(value) else value.item()  # NumPy's.
+
+        return json.dumps({**vars(self), "path": None, "trace_again": None}, default=plain)
 
     def plain(self) -> "Facts":
         """For another process."""

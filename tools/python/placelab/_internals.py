@@ -6,6 +6,7 @@ None is read with a default, so one that has moved is an Error, and never a wron
 import contextlib
 import functools
 import importlib
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
@@ -22,6 +23,11 @@ TRACED_PACKAGES = (
     *("keras.", "tf_keras.", "tensorflow.python.trackable.data_structures"),
     *("tensorflow.core.function.", "tensorflow.python.eager.polymorphic_function."),
 )
+# The files of Keras's layers and training code, and the one that runs a functional model's ops.
+KERAS_OWN = re.compile(
+    r"keras/src/(layers/\w+/(?!lambda)|losses/|metrics/|optimizers/|.*trainer.py)"
+)
+KERAS_FUNCTIONAL = "keras/src/ops/function.py"
 HANDLE_MAKER = "_variable_handle_from_shape_and_dtype"
 """In variable_ops()."""
 

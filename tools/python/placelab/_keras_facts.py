@@ -65,21 +65,31 @@ def kind_of(keras: Any, thing: Any) -> str:
     return next(own, type(thing)).__name__
 
 
+def options_of(kind: Any, layer: Any) -> dict[str, str]:
+    """As Keras takes them, whatever a subclass saves, and though 1 was given for True."""
+    # An early Keras 3 leaves use_cudnn out of the configuration.
+    config = kind.get_config(layer) | {k: v for k, v in vars(layer).items() if k == "use_cudnn"}
+    for key, value in config.items():
+        if key in ("use_bias", "unroll", "reset_after", "use_cudnn") and value != "auto":
+            config[key] = bool(value)
+        elif key.endswith("dropout"):
+            config[key] = float(f"{value:.6g}")
+    return {key: repr(value) for key, value in config.items()}
+
+
 def describe_layers(facts: Facts, keras: Any, model: Any, seen: Observer) -> None:
     for name, layer in with_written_names(keras, model):
         found = Layer(name, kind_of(keras, layer), str(layer.compute_dtype))
         if chooses_xla(keras, model) and not facts.functions_run_eagerly:
             found.supports_xla = not keeps_xla_off(keras, layer)
         if isinstance(layer, keras.layers.RNN):
-            found.cell = kind_of(keras, layer.cell)
+            found.cell = kind_of(keras, getattr(layer.cell, "cells", [layer.cell])[0])
             found.ran_as_loop, found.had_mask = (
                 id(layer) in seen.loops,
                 seen.loops.get(id(layer), False),
             )
         if found.kind in ("LSTM", "GRU", "SimpleRNN"):
-            # An early Keras 3 leaves use_cudnn out of the configuration.
-            config = layer.get_config() | {k: v for k, v in vars(layer).items() if k == "use_cudnn"}
-            found.options = {key: repr(value) for key, value in config.items()}
-            if config["dropout"] or config["recurrent_dropout"]:
+            found.options = options_of(getattr(keras.layers, found.kind), layer)
+            if layer.dropout or layer.recurrent_dropout:
                 facts.dropout_rules_out_cudnn = dropout_rules_out_cudnn(keras)
         facts.layers.append(found)

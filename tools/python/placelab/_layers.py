@@ -4,7 +4,6 @@ import contextlib
 import functools
 import inspect
 import os
-import re
 import sys
 import weakref
 from collections.abc import Iterator
@@ -14,12 +13,9 @@ from typing import Any
 import tensorflow as tf
 
 from placelab._facts import Scope
-from placelab._internals import layers_in
+from placelab._internals import KERAS_FUNCTIONAL, KERAS_OWN, layers_in
 
 LINE = "_placelab_line"
-KERAS_OWN = re.compile(
-    r"keras/src/(layers/\w+/(?!lambda)|losses/|metrics/|optimizers/|.*trainer.py)"
-)
 # For each graph, the layer and the line behind each of its scopes and of its inner functions'.
 _scopes: weakref.WeakKeyDictionary[Any, dict[str, tuple[str, str]]] = weakref.WeakKeyDictionary()
 _calling: list[Any] = []
@@ -108,9 +104,7 @@ def is_keras_own(op: Any) -> bool:
             return False
         if KERAS_OWN.search(frame.filename):
             return True
-        if frame.filename.endswith(
-            "keras/src/ops/function.py"
-        ):  # An op that stands in a functional model.
+        if frame.filename.endswith(KERAS_FUNCTIONAL):
             return False
     return False
 

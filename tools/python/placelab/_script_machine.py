@@ -56,7 +56,9 @@ class Machine:
             original(context, device, parts)
             if device.device_type != "GPU" or not parts:
                 return
-            self._parts[index_of(device)] = [2**20 * (part.memory_limit or 0.0) for part in parts]
+            self._parts[index_of(device)] = [
+                2**20 * float(part.memory_limit or 0) for part in parts
+            ]
             self._use(len(self.memory_limits()))
 
         return configure

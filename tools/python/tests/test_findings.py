@@ -334,3 +334,38 @@ def test_an_exported_lstm_is_told_how_to_load_on_a_cpu(tmp_path):
         model = keras.Sequential([keras.Input((5, 4)), keras.layers.LSTM(4)])
         model.export(tmp_path / "saved")
     assert "use_cudnn=False" in placelab.explain(tmp_path / "saved", gpus=0).findings[0]["fix"]
+
+
+def test_every_simple_rnn_is_named_in_a_model_and_in_a_function():
+    with placelab.target():
+        cells = layers.RNN([layers.SimpleRNNCell(4), layers.SimpleRNNCell(4)], name="second")
+        first = layers.SimpleRNN(4, return_sequences=True, name="first")
+        model = stack(keras.Input((50, 8)), first, cells)
+        for step in model, tf.function(lambda x: model(x)):
+            (found,) = [
+                f
+                for f in placelab.explain(step, spec(2, 50, 8)).findings
+                if f["code"] == "simple_rnn"
+            ]
+            assert "first" in found["title"] and "second" in found["title"]
+
+
+def test_options_count_as_keras_takes_them():
+    class Own(layers.LSTM):
+        def get_config(self):
+            return {"units": self.units}
+
+    true = tf.constant(True).numpy()
+    with placelab.target():
+        for layer in Own(4), layers.LSTM(4, use_bias=true), layers.GRU(4, use_bias=1, unroll=0):
+            assert "no_cudnn" not in codes(train(stack(keras.Input((8, 4)), layer)))
+        assert "no_cudnn" in codes(train(stack(keras.Input((8, 4)), Own(4, unroll=1))))
+
+
+def test_only_check_takes_the_options_of_a_gate():
+    model = Path(__file__).parents[3] / "tests/cases/int32_round_trip.pbtxt"
+    for options in {"fail_on": "note"}, {"allow": "no_xla"}, {"gpu": None}:
+        with pytest.raises(TypeError, match="no option"):
+            placelab.explain(model, **options)
+    placelab.check(model, fail_on="error", allow={"no_xla": "why"}, tolerance=None)
+    assert len(placelab.fit(model, machines={"t4": 1, "l4": 2}.keys()).cards) == 2

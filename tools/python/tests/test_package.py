@@ -238,5 +238,5 @@ def test_one_module_has_every_private_name_of_tensorflow_and_keras():
             re.findall(r"(?<!self)(?<!placelab)\.(_[a-z]\w*)|attr\(\w+, \"(_[a-z]\w*)", text)
         )
         private = {"".join(name) for name in read} - ours
-        private |= set(re.findall(r"tensorflow\.python|keras\.src|__internal__", text))
+        private |= set(re.findall(r"tensorflow\.python|keras[./]src|__internal__", text))
         assert bool(private) == (path.name == "_internals.py"), (path.name, private)
