@@ -90,10 +90,7 @@ class Simulator::Ledger {
 };
 
 Simulator::Simulator(const TaskGraph& graph)
-    : graph_(graph),
-      width_(graph.machine.size()),
-      made_in_(graph.values.size()),
-      starts_(graph.tasks.size()) {
+    : graph_(graph), width_(graph.machine.size()), made_in_(graph.values.size()) {
   double everything = 0;
   for (size_t i = 0; i < graph.values.size(); ++i) {
     made_in_[i] = graph.values[i].memory;
@@ -179,7 +176,6 @@ double Simulator::time_us(const Schedule& schedule, double give_up_us) {
       start = std::max(start, queue);
       queue = start + time.run_us;
     }
-    starts_[id] = start;
     const double end = start + time.run_us;
     for (const int output : task.outputs) {
       made_in_[output] = memory_of(graph_.values[output].on_host, processor);

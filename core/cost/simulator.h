@@ -42,8 +42,6 @@ class Simulator {
 
   /// The length of the step. It may stop early, with infinity, once it has passed `give_up_us`.
   double time_us(const Schedule& schedule, double give_up_us = kInfinity);
-  /// Of the last time_us(), by task.
-  const std::vector<double>& starts_us() const { return starts_; }
   std::vector<Transfer> transfers(const Schedule& schedule);
 
   /// By memory. As in the executor, a tensor takes memory from when its task is issued until its
@@ -79,7 +77,6 @@ class Simulator {
   std::vector<double> arrival_;  // By value, then by memory.
   std::vector<double> queues_;
   std::vector<double> channels_;
-  std::vector<double> starts_;
   std::vector<double> repeat_starts_;  // A stack: the queues and channels as each repeat began.
 
   std::vector<int> last_use_;  // By value, then by memory.

@@ -2,17 +2,6 @@
 
 namespace placelab::serving {
 
-std::vector<bool> needed_by(const Graph& graph, const std::vector<Endpoint>& roots) {
-  std::vector<bool> needed(graph.size());
-  for (const Endpoint root : roots) needed[root.node] = true;
-  for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (!needed[id]) continue;
-    for (const Endpoint input : graph[id].inputs) needed[input.node] = true;
-    for (const NodeId input : graph[id].control_inputs) needed[input] = true;
-  }
-  return needed;
-}
-
 std::vector<std::vector<NodeId>> readers_of(const Program& program) {
   const std::vector<bool> needed = needed_by(program.graph, program.roots);
   std::vector<std::vector<NodeId>> readers(needed.size());

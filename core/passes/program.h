@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "core/graph/graph.h"
+#include "core/graph/needed.h"
 
 namespace placelab::serving {
 
@@ -14,8 +15,6 @@ struct Program {
   std::vector<Endpoint> roots;
 };
 
-/// By node: whether some root needs it.
-std::vector<bool> needed_by(const Graph& graph, const std::vector<Endpoint>& roots);
 /// By node: the needed nodes that read it, once for each edge and in order. A root adds kNoNode.
 std::vector<std::vector<NodeId>> readers_of(const Program& program);
 /// Null unless the tensor is a constant with a value.

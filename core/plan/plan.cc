@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/base/large_vector.h"
+#include "core/graph/needed.h"
 
 namespace placelab {
 namespace {
@@ -118,24 +119,15 @@ class BlockPlanner {
   }
 
   void add_steps(const std::vector<Endpoint>& roots) {
-    std::vector<bool> needed(site_.nodes.size());
-    std::vector<NodeId> pending;
-    const auto need = [&](Endpoint tensor) {
+    const auto is_given = [&](Endpoint tensor) {
       // Waiting for a placeholder or an argument is waiting for its value.
       if (graph_[tensor.node].op.is(Trait::placeholder, Trait::argument)) tensor.port = 0;
-      if (needed[tensor.node] || (tensor.port >= 0 && value(tensor) != kNoSlot)) return;
-      needed[tensor.node] = true;
-      pending.push_back(tensor.node);
+      return tensor.port >= 0 && value(tensor) != kNoSlot;
     };
-    for (const Endpoint root : roots) need(root);
-    while (!pending.empty()) {
-      const Node& node = graph_[pending.back()];
-      const FlatNode& placed = placement_.graph.nodes[site_.nodes[pending.back()]];
-      pending.pop_back();
-      if (placed.fate == Fate::merged) need(placed.twin);
-      for (const Endpoint input : node.inputs) need(input);
-      for (const NodeId input : node.control_inputs) need({input, Endpoint::kControl});
-    }
+    const std::vector<bool> needed = needed_by(graph_, roots, is_given, [&](NodeId id) {
+      const FlatNode& placed = placement_.graph.nodes[site_.nodes[id]];
+      return placed.fate == Fate::merged ? std::optional(placed.twin) : std::nullopt;
+    });
     reserve_large(block_.steps, std::count(needed.begin(), needed.end(), true) * 3 / 2);
     for (NodeId id = 0; id < std::ssize(needed); ++id) {
       if (needed[id]) add_step(id);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/base/text.h"
+#include "core/graph/needed.h"
 #include "tools/analysis/default_fetches.h"
 #include "tools/analysis/spellings.h"
 #include "tools/analysis/wording.h"
@@ -30,20 +31,11 @@ const EntryPoint* choose_signature(const std::vector<EntryPoint>& all, const std
 std::vector<PlanRequest::Feed> find_feeds(const Graph& graph, const std::vector<Endpoint>& fetches,
                                           const std::set<Endpoint>& fed) {
   std::set<Endpoint> feeds;
-  std::vector<bool> seen(graph.size());
-  std::vector<Endpoint> pending = fetches;
-  while (!pending.empty()) {
-    const Endpoint tensor = pending.back();
-    pending.pop_back();
-    const Node& node = graph[tensor.node];
-    if (is_placeholder(node) || fed.contains(tensor)) {
-      feeds.insert({tensor.node, std::max(tensor.port, 0)});
-    } else if (!seen[tensor.node]) {
-      seen[tensor.node] = true;
-      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
-      for (const NodeId input : node.control_inputs) pending.push_back({input, Endpoint::kControl});
-    }
-  }
+  needed_by(graph, fetches, [&](Endpoint tensor) {
+    const bool is_fed = is_placeholder(graph[tensor.node]) || fed.contains(tensor);
+    if (is_fed) feeds.insert({tensor.node, std::max(tensor.port, 0)});
+    return is_fed;
+  });
   std::vector<PlanRequest::Feed> all;
   for (const Endpoint tensor : feeds) all.push_back({tensor});
   return all;

@@ -33,7 +33,7 @@ bool has_effect(const Node& node, const TensorFlowCatalog& catalog) {
 }
 
 std::vector<Endpoint> effects_of(const Graph& graph, const std::vector<Endpoint>& roots) {
-  const std::vector<bool> needed = serving::needed_by(graph, roots);
+  const std::vector<bool> needed = needed_by(graph, roots);
   const auto catalog = builtin_catalog();
   std::vector<Endpoint> effects;
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -46,7 +46,7 @@ std::vector<Endpoint> effects_of(const Graph& graph, const std::vector<Endpoint>
 // does not: an entry point that uses one cannot run.
 void add_init_effects(Entries& entries, Endpoint init) {
   const Graph& graph = entries.program.graph;
-  const std::vector<bool> used = serving::needed_by(graph, entries.program.roots);
+  const std::vector<bool> used = needed_by(graph, entries.program.roots);
   std::vector<NodeId> variable_behind(graph.size(), kNoNode);
   std::vector<bool> is_shared(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {

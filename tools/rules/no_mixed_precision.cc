@@ -6,9 +6,7 @@ namespace placelab::rules {
 namespace {
 
 Findings check_no_mixed_precision(const Subject& subject) {
-  if (subject.price == nullptr || subject.price->certainly_fits != true ||
-      !subject.placement.target.has_gpu())
-    return {};
+  if (!subject.surely_fits_on_gpu()) return {};
   const Report& report = subject.report;
   const PricedStep& price = *subject.price;
   const Card& card = *subject.card;

@@ -18,6 +18,11 @@ struct Subject {
   const Placement& placement = model.placement;
   const LiveFacts& live = model.options.live;
 
+  /// Advice on speed is only for such a step.
+  bool surely_fits_on_gpu() const {
+    return price != nullptr && price->certainly_fits == true && placement.target.has_gpu();
+  }
+
   /// The step as the target would compile it, for a model that may have lost its XLA.
   struct WithXla {
     Report report;

@@ -10,9 +10,7 @@ bool can_group_steps(const LiveFacts& live) {
 }
 
 Findings check_small_step(const Subject& subject) {
-  if (subject.price == nullptr || subject.price->certainly_fits != true ||
-      !subject.placement.target.has_gpu())
-    return {};
+  if (!subject.surely_fits_on_gpu()) return {};
   const Report& report = subject.report;
   const PricedStep& price = *subject.price;
   const Card& card = *subject.card;
