@@ -445,8 +445,10 @@ def faults(report, expected):
         found["other alarm" if report["problems"] else "alarm"] = (
             f"nothing says {expected['alarm']!r}"
         )
-    if "alarm" not in expected and report["problems"]:
-        found["false alarm"] = report["problems"][0]["message"]
+    foreseen = "out_of_memory" if expected.get("fits") is False else None
+    others = [problem for problem in report["problems"] if problem["code"] != foreseen]
+    if "alarm" not in expected and others:
+        found["false alarm"] = others[0]["message"]
     devices = collections.defaultdict(set)
     for node in report["nodes"] + report.get("enclosed", []):
         if node["in_step"]:

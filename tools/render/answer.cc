@@ -126,7 +126,7 @@ class Answer {
 }  // namespace
 
 std::string render_text(const Report& report, const TextStyle& style) {
-  const std::string answer = Answer(report, style).text();
+  std::string answer = Answer(report, style).text();
   if (!report.trace && !style.verbose) return answer;
   const std::string details = to_text(lay_out(report, false));
   if (!report.trace) return answer + '\n' + details;
