@@ -20,7 +20,9 @@ target_link_libraries(price_rows PRIVATE placelab_tools nlohmann_json::nlohmann_
 placelab_optimise(price_rows -O1)
 
 placelab_tests(bench_tests sweeps/modelled_test.cc)
-target_link_libraries(bench_tests PRIVATE placelab_sweeps)
+if(TARGET bench_tests)
+  target_link_libraries(bench_tests PRIVATE placelab_sweeps)
+endif()
 
 if(TARGET placelab_mpi)
   add_executable(worker worker.cc)
