@@ -2,6 +2,8 @@
 // fitted.json what scripts/fit_steps.py has fitted to published timings.
 #pragma once
 
+#include <cstdint>
+
 #include "core/cost/profile.h"
 
 namespace placelab {
