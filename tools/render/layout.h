@@ -47,7 +47,7 @@ struct Entry {
   std::string evidence;  ///< With the layer and the line.
   std::string fix;
 };
-std::vector<Entry> entries_of(const Report& report, bool verbose = false);
+std::vector<Entry> entries_of(const Report& report, bool verbose);
 /// The answer's last line: the cost, and what it was worked out for.
 std::string footer(const Report& report);
 std::string change_text(const FieldChange& change);

@@ -100,7 +100,7 @@ json memory_curves(const Report& report, const std::vector<int>& positions) {
 
 std::string render_html(const Report& report) {
   json view = {{"entries", json::array()}, {"footer", footer(report)}, {"memory", json::array()}};
-  for (const auto& [severity, title, cost, evidence, fix] : entries_of(report))
+  for (const auto& [severity, title, cost, evidence, fix] : entries_of(report, true))
     view["entries"].push_back({{"severity", to_string(severity)},
                                {"title", title},
                                {"cost", cost},

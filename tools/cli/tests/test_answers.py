@@ -247,3 +247,10 @@ def test_a_question_on_one_node_still_shows_what_fails_the_gate():
     model = case("dangling_colocation")
     text = run("explain", model, "--node", "new/read", "--fail-on", "warning", status=1)
     assert text.index("Why 'new/read'") < text.index("\nwarning ")
+
+
+def test_the_page_names_each_node_that_cannot_be_placed(tmp_path):
+    run("explain", case("two_towers"), "--gpus", 0, "--html", tmp_path / "page.html", status=1)
+    data = re.search(r'id="data">(.*?)</script>', (tmp_path / "page.html").read_text())[1]
+    titles = " ".join(entry["title"] for entry in json.loads(data)["view"]["entries"])
+    assert "'tower0'" in titles and "'tower1'" in titles
